@@ -1,0 +1,40 @@
+cc = meson.get_compiler('c')
+
+checked = get_option('boundscheck') ? 'True' : 'False'
+cython_args = [
+  '-I' + meson.current_source_dir(),
+  '-Xlanguage_level=3,wraparound=False,cdivision=True,auto_pickle=False',
+  '-Xboundscheck=@0@,initializedcheck=@0@'.format(checked),
+]
+c_args = cc.get_supported_arguments('-ffp-contract=fast', '-fno-math-errno', '-Wno-psabi')
+if cc.get_argument_syntax() == 'gcc'
+  # Kernels pass constants to inline functions to get a specialised loop, so inlining must not be optional.
+  c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
+
+# One source, compiled once for each instruction set. The package picks among them at import.
+variants = {'portable': []}
+if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
+  variants += {
+    'avx2': ['-mavx2', '-mfma', '-mtune=haswell'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma', '-mtune=skylake-avx512'],
+  }
+endif
+
+foreach name, flags : variants
+  py.extension_module(
+    name, 'kernels.pyx',
+    cython_args: cython_args + ['--module-name', 'condmean_fast._kernels.' + name],
+    c_args: c_args + flags,
+    dependencies: cc.find_library('m', required: false),
+    subdir: 'condmean_fast/_kernels',
+    install: true,
+  )
+endforeach
+
+py.extension_module(
+  'cpu', 'cpu.pyx',
+  cython_args: cython_args + ['--module-name', 'condmean_fast._kernels.cpu'],
+  subdir: 'condmean_fast/_kernels',
+  install: true,
+)

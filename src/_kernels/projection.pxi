@@ -1,0 +1,117 @@
+# Per-row sums over very many columns, each in one pass over the rows.
+
+cdef enum:
+    PASS_ROWS = 8
+    PASS_COLUMNS = 512
+    PASS_PITCH = PASS_COLUMNS + 8
+
+
+cdef inline void prefetch_row(Ahead* ahead, Py_ssize_t n_lines) noexcept nogil:
+    """Fetch one row's share of the next tile."""
+    cdef Py_ssize_t _line
+    for _line in range(n_lines):
+        PREFETCH(next_lines(ahead, 1))
+
+
+def project(Rows rows, const double[:, ::1] weights, const double[::1] square_weights,
+            Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out):
+    """Add weights @ x to out[i] for rows start to stop, and square_weights @ x², if given, to its last entry."""
+    cdef const Table* table = &rows.table
+    cdef Py_ssize_t n_outputs = weights.shape[0], i, j, output
+    cdef Scratch work = Scratch((PASS_ROWS + 2) * PASS_PITCH)
+    cdef Packed packed = Packed(work.data + 2 * PASS_PITCH, PASS_PITCH, work.data, work.data + PASS_PITCH)
+    cdef Tile tile
+    cdef Ahead ahead
+    cdef double* x
+    cdef Py_ssize_t row, column
+    with nogil:
+        for column from 0 <= column < table.n_columns by PASS_COLUMNS:
+            for row from start <= row < stop by PASS_ROWS:
+                tile = Tile(row, min(PASS_ROWS, stop - row), column, min(PASS_COLUMNS, table.n_columns - column))
+                pack(table, tile, packed)
+                ahead = look_ahead(table, Tile(row + PASS_ROWS, PASS_ROWS, column, tile.n_columns))
+                for i in range(tile.n_rows):
+                    x = packed.values + i * PASS_PITCH
+                    for output in range(n_outputs):
+                        prefetch_row(&ahead, tile.n_columns // 8 // n_outputs + 1)
+                        out[row + i, output] += dot(x, &weights[output, column], tile.n_columns)
+                    if square_weights is not None:
+                        for j in range(tile.n_columns):
+                            x[j] *= x[j]
+                        out[row + i, n_outputs] += dot(x, &square_weights[column], tile.n_columns)
+
+
+cdef inline void leave_out_sums(const double* x, const double* target, double inflation,
+                                const double* residual_squares, Py_ssize_t n_vectors, Py_ssize_t n_targets,
+                                vec* terms, vec* sums, double* out) noexcept nogil:
+    """Add up v vᵀ / rss over one row's columns, for v = (slopes, x) and rss as they are without that row."""
+    cdef const double* slopes = residual_squares + PASS_PITCH
+    cdef Py_ssize_t j, a, b, pair
+    cdef vec residual, remaining, weighted, weight
+    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
+        sums[pair] = splat(0)
+    for j in range(n_vectors):
+        residual = terms[n_targets] = load(x + j * LANES)
+        for a in range(n_targets):
+            residual = residual - target[a] * load(slopes + a * PASS_PITCH + j * LANES)
+        remaining = load(residual_squares + j * LANES) - residual * residual * inflation
+        # A column that only this row kept from being constant gets no weight.
+        weight = reciprocal_above(remaining, load(residual_squares + j * LANES) * 1e-10)
+        residual = residual * inflation
+        for a in range(n_targets):
+            terms[a] = load(slopes + a * PASS_PITCH + j * LANES) - residual * target[n_targets + a]
+        pair = 0
+        for a in range(n_targets + 1):
+            weighted = weight * terms[a]
+            for b in range(a + 1):
+                sums[pair] = sums[pair] + weighted * terms[b]
+                pair += 1
+    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
+        out[pair] += total(sums[pair])
+
+
+def leave_one_out_sums(Rows rows, const double[:, ::1] slopes, const double[::1] residual_squares,
+                       const double[:, ::1] targets, const double[::1] inflations,
+                       Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out):
+    """For inverse regression without row i, add the lower triangle of [Â x]ᵀ diag(1 / rss) [Â x] to out[i].
+
+    targets[i] is y_i followed by V y_i, and inflations[i] is 1 / (1 - leverage). Costs O(D L²) a row.
+    """
+    cdef const Table* table = &rows.table
+    cdef Py_ssize_t n_targets = slopes.shape[0], n_pairs = out.shape[1], row, column, i, a, count, n_vectors
+    cdef Scratch work = Scratch((PASS_ROWS + 3 + n_targets) * PASS_PITCH + (n_targets + 1 + n_pairs) * LANES)
+    cdef Packed packed = Packed(work.data + 2 * PASS_PITCH, PASS_PITCH, work.data, work.data + PASS_PITCH)
+    cdef double* tile_squares = packed.values + PASS_ROWS * PASS_PITCH
+    cdef double* tile_slopes = tile_squares + PASS_PITCH
+    cdef vec* many = <vec*>(tile_slopes + n_targets * PASS_PITCH)
+    cdef vec terms[5]
+    cdef vec sums[15]
+    cdef const double* x
+    cdef const double* y
+    cdef Ahead ahead
+    with nogil:
+        for column from 0 <= column < table.n_columns by PASS_COLUMNS:
+            count = min(PASS_COLUMNS, table.n_columns - column)
+            n_vectors = vectors_for(count)
+            clear(tile_squares, (1 + n_targets) * PASS_PITCH)
+            copy(&residual_squares[column], count, tile_squares)
+            for a in range(n_targets):
+                copy(&slopes[a, column], count, tile_slopes + a * PASS_PITCH)
+            for row from start <= row < stop by PASS_ROWS:
+                pack(table, Tile(row, min(PASS_ROWS, stop - row), column, n_vectors * LANES), packed)
+                ahead = look_ahead(table, Tile(row + PASS_ROWS, PASS_ROWS, column, count))
+                for i in range(row, min(row + PASS_ROWS, stop)):
+                    prefetch_row(&ahead, count // 8 + 1)
+                    x, y = packed.values + (i - row) * PASS_PITCH, &targets[i, 0]
+                    # With a constant number of targets the sums stay in registers.
+                    if n_targets == 1:
+                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 1, terms, sums, &out[i, 0])
+                    elif n_targets == 2:
+                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 2, terms, sums, &out[i, 0])
+                    elif n_targets == 3:
+                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 3, terms, sums, &out[i, 0])
+                    elif n_targets == 4:
+                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 4, terms, sums, &out[i, 0])
+                    else:
+                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, n_targets,
+                                       many + n_pairs, many, &out[i, 0])

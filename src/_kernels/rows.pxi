@@ -1,0 +1,203 @@
+# Reads tiles of the caller's rows, of any real type and strides, as shifted doubles.
+
+ctypedef fused element:
+    double
+    float
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    int32_t
+    uint32_t
+    int64_t
+    uint64_t
+
+cdef enum:
+    MAX_TILE_ROWS = 64
+
+cdef struct Block:
+    const char* data
+    Py_ssize_t first, n_columns          # where the block lies in the table
+    Py_ssize_t row_stride, column_stride  # in bytes
+    Py_ssize_t itemsize
+    char kind                            # NumPy's "f", "i" or "u"
+
+cdef struct Table:
+    Block blocks[2]                      # covariates and responses, side by side
+    Py_ssize_t n_blocks, n_rows, n_columns
+    const Py_ssize_t* index              # the rows to read, or NULL for all
+    const double* shift                  # subtracted from each row
+    const double* root_weights           # one for each row read, or NULL
+
+cdef struct Tile:
+    Py_ssize_t row, n_rows, column, n_columns
+
+cdef struct Packed:
+    double* values                       # a tile, less the shift and times the root weights
+    Py_ssize_t pitch
+    double* sums                         # running weighted sums of each column, and of its squares
+    double* squares
+
+cdef struct Ahead:
+    const char* start                    # the next tile, as runs of adjacent memory
+    Py_ssize_t lines_per_run, run_stride, n_runs, line, run
+
+
+@cython.final
+cdef class Rows:
+    """One or two aligned 2-D arrays side by side, read less `shift`, at the rows in `index` if there is one."""
+    cdef Table table
+    cdef object owners
+
+    def __cinit__(self, tuple arrays, const double[::1] shift, const Py_ssize_t[::1] index=None,
+                  const double[::1] root_weights=None):
+        cdef Block* block
+        cdef Py_buffer view
+        self.owners = (arrays, shift, index, root_weights)
+        self.table.shift = &shift[0]
+        if index is not None:
+            self.table.index = &index[0]
+        if root_weights is not None:
+            self.table.root_weights = &root_weights[0]
+        self.table.n_rows = len(arrays[0]) if index is None else index.shape[0]
+        for array in arrays[:2]:
+            block = &self.table.blocks[self.table.n_blocks]
+            PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+            block.data, block.itemsize = <const char*>view.buf, view.itemsize
+            block.first, block.n_columns = self.table.n_columns, view.shape[1]
+            block.row_stride, block.column_stride = view.strides[0], view.strides[1]
+            PyBuffer_Release(&view)
+            block.kind = ord(array.dtype.kind)
+            self.table.n_blocks += 1
+            self.table.n_columns += block.n_columns
+
+
+cdef inline Py_ssize_t row_number(const Table* table, Py_ssize_t i) noexcept nogil:
+    return i if table.index == NULL else table.index[i]
+
+
+cdef inline bint is_column_major(const Block* block) noexcept nogil:
+    return block.n_columns > 1 and llabs(block.row_stride) < llabs(block.column_stride)
+
+
+cdef inline Py_ssize_t pack_strips(const element* data, Py_ssize_t step, const Py_ssize_t* offsets,
+                                   const double* roots, const double* shift, Tile tile, Packed out,
+                                   Py_ssize_t column, int n_vectors) noexcept nogil:
+    """Pack strips of `n_vectors` from `column` on, with their shifts and sums in registers. Returns where they end."""
+    cdef Py_ssize_t i, v
+    cdef vec x
+    cdef vec shifts[4]
+    cdef vec sums[4]
+    cdef vec squares[4]
+    while column + n_vectors * LANES <= tile.n_columns:
+        for v in range(n_vectors):
+            shifts[v] = load(shift + column + v * LANES)
+            sums[v], squares[v] = load(out.sums + column + v * LANES), load(out.squares + column + v * LANES)
+        for i in range(tile.n_rows):
+            for v in range(n_vectors):
+                if step == 1:
+                    x = CONVERT(data + offsets[i] + column + v * LANES) - shifts[v]
+                else:
+                    x = GATHER(data + offsets[i] + (column + v * LANES) * step, step) - shifts[v]
+                if roots == NULL:
+                    sums[v] = sums[v] + x
+                else:
+                    x = x * roots[i]
+                    sums[v] = sums[v] + x * roots[i]
+                squares[v] = squares[v] + x * x
+                store(out.values + i * out.pitch + column + v * LANES, x)
+        for v in range(n_vectors):
+            store(out.sums + column + v * LANES, sums[v])
+            store(out.squares + column + v * LANES, squares[v])
+        column += n_vectors * LANES
+    return column
+
+
+cdef void pack_block(const element* data, const Block* block, const Table* table, Tile tile, Packed out) noexcept nogil:
+    cdef Py_ssize_t i, j, done = 0, step = block.column_stride // <Py_ssize_t>sizeof(element)
+    cdef Py_ssize_t offsets[MAX_TILE_ROWS]
+    cdef const double* shift = table.shift + tile.column
+    cdef const double* roots = NULL
+    cdef double x, root
+    if table.root_weights != NULL:
+        roots = table.root_weights + tile.row
+    for i in range(tile.n_rows):
+        offsets[i] = row_number(table, tile.row + i) * (block.row_stride // <Py_ssize_t>sizeof(element))
+    data += (tile.column - block.first) * step
+    # Constant arguments give the common cases a loop of their own.
+    if step == 1 and roots == NULL:
+        done = pack_strips(data, 1, offsets, NULL, shift, tile, out, 0, 4)
+    elif step == 1:
+        done = pack_strips(data, 1, offsets, roots, shift, tile, out, 0, 4)
+    done = pack_strips(data, step, offsets, roots, shift, tile, out, done, 1)
+    for j in range(done, tile.n_columns):
+        for i in range(tile.n_rows):
+            root = 1 if roots == NULL else roots[i]
+            x = (data[offsets[i] + j * step] - shift[j]) * root
+            out.values[i * out.pitch + j] = x
+            out.sums[j] += x * root
+            out.squares[j] += x * x
+
+
+cdef void pack(const Table* table, Tile tile, Packed out) noexcept nogil:
+    """Write a tile of the table to `out`, and add to its sums. Columns past the table's end are zero."""
+    cdef const Block* b
+    cdef Tile part = tile
+    cdef Packed to
+    cdef Py_ssize_t i, skip, inside = min(tile.n_columns, table.n_columns - tile.column)
+    for i in range(table.n_blocks):
+        b = &table.blocks[i]
+        part.column = max(tile.column, b.first)
+        part.n_columns = min(tile.column + inside, b.first + b.n_columns) - part.column
+        if part.n_columns <= 0:
+            continue
+        skip = part.column - tile.column
+        to = Packed(out.values + skip, out.pitch, out.sums + skip, out.squares + skip)
+        if b.kind == b"f" and b.itemsize == 8:
+            pack_block(<const double*>b.data, b, table, part, to)
+        elif b.kind == b"f":
+            pack_block(<const float*>b.data, b, table, part, to)
+        elif b.kind == b"i" and b.itemsize == 1:
+            pack_block(<const int8_t*>b.data, b, table, part, to)
+        elif b.kind == b"i" and b.itemsize == 2:
+            pack_block(<const int16_t*>b.data, b, table, part, to)
+        elif b.kind == b"i" and b.itemsize == 4:
+            pack_block(<const int32_t*>b.data, b, table, part, to)
+        elif b.kind == b"i":
+            pack_block(<const int64_t*>b.data, b, table, part, to)
+        elif b.itemsize == 1:
+            pack_block(<const uint8_t*>b.data, b, table, part, to)
+        elif b.itemsize == 2:
+            pack_block(<const uint16_t*>b.data, b, table, part, to)
+        elif b.itemsize == 4:
+            pack_block(<const uint32_t*>b.data, b, table, part, to)
+        else:
+            pack_block(<const uint64_t*>b.data, b, table, part, to)
+    if inside < tile.n_columns:
+        for i in range(tile.n_rows):
+            clear(out.values + i * out.pitch + inside, tile.n_columns - inside)
+
+
+cdef inline Ahead look_ahead(const Table* table, Tile tile) noexcept nogil:
+    """Where a tile lies in memory, for `next_lines`. Prefetching cannot fault, so the edges need no care."""
+    cdef const Block* block = &table.blocks[table.n_blocks - 1]
+    if tile.column < block.first:
+        block = &table.blocks[0]
+    cdef Ahead ahead = Ahead(block.data, 0, block.row_stride, tile.n_rows, 0, 0)
+    cdef Py_ssize_t run_bytes = tile.n_columns * block.column_stride
+    if is_column_major(block):
+        ahead.run_stride, ahead.n_runs, run_bytes = block.column_stride, tile.n_columns, tile.n_rows * block.row_stride
+    ahead.start += row_number(table, min(tile.row, table.n_rows - 1)) * block.row_stride
+    ahead.start += (tile.column - block.first) * block.column_stride
+    ahead.lines_per_run = run_bytes // CACHE_LINE + 1
+    return ahead
+
+
+cdef inline const char* next_lines(Ahead* ahead, Py_ssize_t count) noexcept nogil:
+    """The first of `count` more cache lines to prefetch, `run_stride` apart."""
+    cdef const char* address = ahead.start + ahead.run * ahead.run_stride + ahead.line * CACHE_LINE
+    if ahead.line + 1 < ahead.lines_per_run:
+        ahead.line += 1
+    elif ahead.run + count < ahead.n_runs:
+        ahead.line, ahead.run = 0, ahead.run + count
+    return address

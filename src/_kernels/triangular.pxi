@@ -1,0 +1,126 @@
+# Products and solves with lower triangular bands, stored as lower[j, d] = L[j + d, j].
+# Right-hand sides are the columns of a C-ordered (p, count) array, and are swept together.
+
+
+cdef inline void add_rows(const double* weights, Py_ssize_t step, const double* rows, Py_ssize_t row_step,
+                          Py_ssize_t depth, Py_ssize_t count, double* out) noexcept nogil:
+    """out[:count] += the sum over t < depth of weights[t step] rows[t row_step:][:count]."""
+    cdef Py_ssize_t c, t, n_vectors = count // LANES
+    cdef double value
+    product_1(n_vectors, depth, weights, step, rows, row_step, out)
+    for c in range(n_vectors * LANES, count):
+        value = out[c]
+        for t in range(depth):
+            value += weights[t * step] * rows[t * row_step + c]
+        out[c] = value
+
+
+cdef void solve_vector(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+                       const double* b, double* x) noexcept nogil:
+    """`solve_lower` for one right-hand side. The latest unknown stays in a register: each step waits only for it."""
+    cdef Py_ssize_t j, t
+    cdef double value, inverse, latest = 0, nearest
+    if transpose:
+        for j in range(p - 1, -1, -1):
+            value, inverse = b[j], 1 / lower[j * width]
+            for t in range(min(width, p - j) - 1, 1, -1):
+                value -= lower[j * width + t] * x[j + t]
+            nearest = lower[j * width + 1] if min(width, p - j) > 1 else 0
+            latest = x[j] = value * inverse - nearest * inverse * latest
+    else:
+        for j in range(p):
+            value, inverse = b[j], 1 / lower[j * width]
+            for t in range(min(width - 1, j), 1, -1):
+                value -= lower[(j - t) * width + t] * x[j - t]
+            nearest = lower[(j - 1) * width + 1] if min(width - 1, j) > 0 else 0
+            latest = x[j] = value * inverse - nearest * inverse * latest
+
+
+cdef void solve_lower(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+                      const double* b, Py_ssize_t count, double* x) noexcept nogil:
+    """x = L⁻¹ b or L⁻ᵀ b; x may be b. Costs 2 p width count flops."""
+    cdef Py_ssize_t i, j, c, depth, whole = count // LANES * LANES
+    cdef double* row
+    cdef double scale
+    if count == 1:
+        solve_vector(lower, p, width, transpose, b, x)
+        return
+    for i in range(p):
+        j = p - 1 - i if transpose else i
+        row, depth, scale = x + j * count, min(i, width - 1), -1 / lower[j * width]
+        for c from 0 <= c < whole by LANES:
+            store(row + c, -load(b + j * count + c))
+        for c in range(whole, count):
+            row[c] = -b[j * count + c]
+        if transpose:
+            add_rows(lower + j * width + depth, -1, row + depth * count, -count, depth, count, row)
+        else:
+            add_rows(lower + (j - depth) * width + depth, width - 1, row - depth * count, count, depth, count, row)
+        for c from 0 <= c < whole by LANES:
+            store(row + c, load(row + c) * scale)
+        for c in range(whole, count):
+            row[c] *= scale
+
+
+def solve_triangular(const double[:, :, :] lowers, bint forward, bint backward,
+                     const double[:, :, :] sides, double[:, :, ::1] out):
+    """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`."""
+    cdef Py_ssize_t p = lowers.shape[1], width = lowers.shape[2], count = out.shape[2], i
+    cdef const double* b
+    with nogil:
+        for i in range(out.shape[0]):
+            b = &sides[i, 0, 0]
+            if forward:
+                solve_lower(&lowers[i, 0, 0], p, width, False, b, count, &out[i, 0, 0])
+                b = &out[i, 0, 0]
+            if backward:
+                solve_lower(&lowers[i, 0, 0], p, width, True, b, count, &out[i, 0, 0])
+
+
+def multiply_band(const double[:, :, :] bands, bint below, bint above,
+                  const double[:, :, :] sides, double[:, :, ::1] out):
+    """Multiply by the diagonal, with the part `below` it (L), its mirror image `above` (Lᵀ), or both (A)."""
+    cdef Py_ssize_t p = bands.shape[1], width = bands.shape[2], count = out.shape[2], i, j, depth
+    cdef const double* column
+    cdef const double* b
+    cdef double* row
+    with nogil:
+        for i in range(out.shape[0]):
+            clear(&out[i, 0, 0], min(p, 1) * count)
+            for j in range(p):
+                column, b, row = &bands[i, j, 0], &sides[i, j, 0], &out[i, j, 0]
+                if j + 1 < p:
+                    clear(row + count, count)
+                add_rows(column, 1, b, count, min(width, p - j) if above else 1, count, row)
+                if below:
+                    depth = min(j, width - 1)
+                    add_rows(column - depth * (width - 1), width - 1, b - depth * count, count, depth, count, row)
+
+
+def inverse_band(const double[:, :, :] lowers, double[:, :, ::1] out):
+    """The band of (L Lᵀ)⁻¹ by Takahashi's recurrence; `out` is at least as wide as L. Costs O(p width²)."""
+    cdef Py_ssize_t p = lowers.shape[1], width = lowers.shape[2], reach = out.shape[2], i, j, d, depth, slot
+    # Whole rows of the inverse, diagonal in the middle, make every term a contiguous vector.
+    cdef Py_ssize_t pitch = 2 * reach + LANES, length = history_length(reach)
+    cdef Scratch work = Scratch((length + 1) * pitch)
+    cdef const double* column
+    cdef double* row
+    cdef double inverse
+    with nogil:
+        for i in range(lowers.shape[0]):
+            clear(work.data, (length + 1) * pitch)
+            slot = length - reach
+            for j in range(p - 1, -1, -1):
+                if slot == 0:
+                    slot = length - reach
+                    copy(work.data, reach * pitch, work.data + slot * pitch)
+                slot -= 1
+                column, row = &lowers[i, j, 0], work.data + slot * pitch + reach
+                depth, inverse = min(width, p - j) - 1, 1 / column[0]
+                clear(row, reach + LANES)
+                product_1(vectors_for(reach - 1), depth, column + 1, 1, row + pitch, pitch - 1, row + 1)
+                for d in range(1, reach):
+                    row[d] *= -inverse
+                    row[d * (pitch - 1)] = row[d]
+                row[0] = (inverse - dot(column + 1, row + 1, depth)) * inverse
+                copy(row, reach, &out[i, j, 0])

@@ -1,0 +1,106 @@
+/* A vector of LANES doubles for whichever instruction set is being compiled, and one register-tiled product. */
+#include <stddef.h>
+
+#if defined(__GNUC__)
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 8
+#elif defined(__AVX2__)
+#define LANES 4
+#else
+#define LANES 2
+#endif
+#endif
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+#define INLINE static inline __attribute__((always_inline))
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define splat(x) ((double)(x) - (vec){0})
+#else
+#define LANES 1
+typedef double vec;
+#define INLINE static __forceinline
+#define PREFETCH(address) ((void)0)
+#define splat(x) ((double)(x))
+#endif
+
+/* GATHER reads LANES values of any real type, `step` elements apart. */
+#if LANES == 8
+#define GATHER(x, step) ((vec){(x)[0], (x)[step], (x)[2 * (step)], (x)[3 * (step)], \
+                               (x)[4 * (step)], (x)[5 * (step)], (x)[6 * (step)], (x)[7 * (step)]})
+#elif LANES == 4
+#define GATHER(x, step) ((vec){(x)[0], (x)[step], (x)[2 * (step)], (x)[3 * (step)]})
+#elif LANES == 2
+#define GATHER(x, step) ((vec){(x)[0], (x)[step]})
+#else
+#define GATHER(x, step) ((double)(x)[0])
+#endif
+
+/* CONVERT reads LANES adjacent values. Compilers widen small integers best by way of 32 bits. */
+#if defined(__GNUC__)
+#define CONVERT(x) __extension__({ \
+    typedef __typeof__(*(x)) stored __attribute__((vector_size(sizeof(*(x)) * LANES), aligned(1), may_alias)); \
+    typedef __typeof__(+*(x)) promoted __attribute__((vector_size(sizeof(+*(x)) * LANES))); \
+    __builtin_convertvector(__builtin_convertvector(*(const stored *)(x), promoted), vec); })
+#else
+#define CONVERT(x) GATHER(x, 1)
+#endif
+
+#define load(x) (*(const vec *)(x))
+#define store(x, value) (*(vec *)(x) = (value))
+
+/* 1 / x where x > floor, and 0 elsewhere. */
+INLINE vec reciprocal_above(vec x, vec floor) {
+#if defined(__GNUC__)
+    return (vec)((x > floor) & (__typeof__(x > floor))(1 / x));
+#else
+    return x > floor ? 1 / x : 0;
+#endif
+}
+
+INLINE double total(vec x) {
+    double sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += ((const double *)&x)[lane];
+    return sum;
+}
+
+/* out[a, :] += sum over t < depth of left[a, t] * right[t, :], for `height` rows and `width` vectors.
+   Both are constants at every call, so the sums stay in registers. Each step of a tall tile also prefetches
+   from `ahead`, which hides the caller's next reads behind this arithmetic. */
+INLINE void product_tile(const int height, const int width, ptrdiff_t depth,
+                         const double *left, ptrdiff_t left_row, ptrdiff_t left_step,
+                         const double *right, ptrdiff_t right_step, double *out, ptrdiff_t out_row,
+                         const char *ahead, ptrdiff_t ahead_step) {
+    vec sums[4][4];
+    for (int a = 0; a < height; a++)
+        for (int v = 0; v < width; v++) sums[a][v] = load(out + a * out_row + v * LANES);
+    for (ptrdiff_t t = 0; t < depth; t++, left += left_step, right += right_step, ahead += ahead_step) {
+        if (height > 1) PREFETCH(ahead);
+        for (int a = 0; a < height; a++)
+            for (int v = 0; v < width; v++) sums[a][v] += left[a * left_row] * load(right + v * LANES);
+    }
+    for (int a = 0; a < height; a++)
+        for (int v = 0; v < width; v++) store(out + a * out_row + v * LANES, sums[a][v]);
+}
+
+#define TILE(height, width) \
+    product_tile(height, width, depth, left, left_row, left_step, right, right_step, out, out_row, ahead, ahead_step)
+
+/* The product for four rows and any number of vectors. Twelve sums fill AVX2's registers. */
+INLINE void product_4(ptrdiff_t n_vectors, ptrdiff_t depth, const double *left, ptrdiff_t left_row,
+                      ptrdiff_t left_step, const double *right, ptrdiff_t right_step, double *out,
+                      ptrdiff_t out_row, const char *ahead, ptrdiff_t ahead_step) {
+    for (; n_vectors >= 3 && n_vectors != 4; n_vectors -= 3, right += 3 * LANES, out += 3 * LANES) TILE(4, 3);
+    for (; n_vectors >= 2; n_vectors -= 2, right += 2 * LANES, out += 2 * LANES) TILE(4, 2);
+    if (n_vectors) TILE(4, 1);
+}
+
+/* The product for one row and any number of vectors. */
+INLINE void product_1(ptrdiff_t n_vectors, ptrdiff_t depth, const double *left, ptrdiff_t left_step,
+                      const double *right, ptrdiff_t right_step, double *out) {
+    const ptrdiff_t left_row = 0, out_row = 0, ahead_step = 0;
+    const char *ahead = NULL;
+    for (; n_vectors >= 4; n_vectors -= 4, right += 4 * LANES, out += 4 * LANES) TILE(1, 4);
+    if (n_vectors == 3) TILE(1, 3);
+    else if (n_vectors == 2) TILE(1, 2);
+    else if (n_vectors == 1) TILE(1, 1);
+}

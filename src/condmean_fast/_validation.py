@@ -1,0 +1,169 @@
+"""Checks of users' arguments. Each error names the argument, the cause and the remedy."""
+
+import math
+import sys
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ._typing import Array, ArrayLike, Seed
+
+
+class TooFewRows(ValueError):
+    """More rows would make the call succeed."""
+
+
+def is_dask(value: object) -> bool:
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(value, module.Array)
+
+
+def check_real_dtype(name: str, dtype: np.dtype) -> None:
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: `{name}` is {dtype}. Pass its real part or its modulus.")
+    if dtype.kind not in "biuf":
+        what = "text" if dtype.kind in "SUT" else f"{dtype} values"
+        raise ValueError(f"`{name}` holds {what}, but must be numeric. Convert or drop those columns.")
+
+
+def _from_container(name: str, value: ArrayLike) -> Array:
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(value):
+        raise ValueError(f"`{name}` is sparse, and sparse input is not supported. Pass `{name}.toarray()`.")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"`{name}` is a masked array with masked entries. Pass `{name}.filled(...)`.")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"`{name}` is not a rectangular array. Give every row the same length.") from error
+
+
+def _from_objects(name: str, array: Array) -> Array:
+    kinds = set(map(type, array.flat))
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        check_real_dtype(name, np.dtype(str))
+    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
+        check_real_dtype(name, np.dtype(complex))
+    if any(kind.__name__ == "NAType" for kind in kinds):
+        array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except TypeError as error:
+        raise TypeError(f"`{name}` must be numeric: {error}.") from error
+
+
+def as_real(name: str, value: ArrayLike) -> Array:
+    """An array that the kernels can read in place. Ordinary numeric arrays are never copied."""
+    array = value if type(value) is np.ndarray else _from_container(name, value)
+    dtype = array.dtype
+    if dtype.kind == "O":
+        return _from_objects(name, array)
+    check_real_dtype(name, dtype)
+    if dtype.kind == "b":
+        return array.view(np.uint8)
+    if not (dtype.isnative and array.flags.aligned) or dtype.char in "eg":
+        return array.astype(np.float64)
+    return array
+
+
+def as_floats(name: str, value: ArrayLike) -> Array:
+    """A float64 array, checked to be finite."""
+    array = as_real(name, value).astype(np.float64, copy=False)
+    check_finite(name, array)
+    return array
+
+
+def as_rows(name: str, value: ArrayLike, *, allow_vector: bool = False) -> Any:
+    """A 2-D NumPy or Dask array with at least one row and column. Its values are checked when they are read."""
+    if is_dask(value):
+        check_real_dtype(name, value.dtype)
+        if any(math.isnan(size) for size in value.shape):
+            raise ValueError(f"`{name}` has chunks of unknown size. Call `{name}.compute_chunk_sizes()` first.")
+        array = value
+    else:
+        array = as_real(name, value)
+    if allow_vector and array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2:
+        raise ValueError(
+            f"`{name}` must be 2-D, with one row per observation, but has shape {array.shape}. "
+            f"Reshape your data, for instance with `{name}.reshape(1, -1)` for a single row."
+        )
+    if array.shape[0] == 0:
+        raise ValueError(f"`{name}` has no rows (shape={array.shape}). Pass at least one.")
+    if array.shape[1] == 0:
+        raise ValueError(f"`{name}` has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
+    return array
+
+
+def check_row_count(name: str, count: int, least: int, purpose: str) -> None:
+    if count < least:
+        found = "one row (1 sample)" if count == 1 else f"{count} rows"
+        raise TooFewRows(f"`{name}` has {found}, but {purpose} needs at least {least} rows. Pass more rows.")
+
+
+def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> None:
+    """Raise at the first NaN or infinity. `origin` is the place of `array` in what the user passed."""
+    if array.dtype.kind != "f" or array.size == 0:
+        return
+    array = np.atleast_1d(array)
+    step = max(1, 2**20 * len(array) // array.size)
+    for start in range(0, len(array), step):
+        finite = np.isfinite(array[start : start + step])
+        if finite.all():
+            continue
+        place = np.argwhere(~finite)[0]
+        place[0] += start
+        what = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
+        if array.ndim == 2:
+            where = f"row {place[0] + origin[0]}, column {place[1] + origin[1]}"
+        else:
+            where = "index " + ", ".join(map(str, place))
+        raise ValueError(f"`{name}` contains {what} at {where}. Remove or impute it.")
+
+
+def raise_overflow(name: str) -> NoReturn:
+    raise ValueError(f"`{name}` has values so large that their products overflow. Rescale it.")
+
+
+def as_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    whole = isinstance(value, int | Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or not low <= value <= high:
+        allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"`{name}` must be an integer {allowed}, but is {value!r}.")
+    return int(value)
+
+
+def as_number(name: str, value: Any, *, positive: bool) -> float:
+    """A finite number that is positive, or else at least zero."""
+    real = isinstance(value, float | Real) and not isinstance(value, bool)
+    if not (real and 0 <= value < math.inf) or (positive and value == 0):
+        raise ValueError(f"`{name}` must be a {'positive' if positive else 'non-negative'} number, but is {value!r}.")
+    return float(value)
+
+
+def as_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"`{name}` must be True or False, but is {value!r}.")
+    return bool(value)
+
+
+def as_level(level: Any) -> float:
+    if not (isinstance(level, float | Real) and 0 < level < 1):  # type: ignore[operator]
+        raise ValueError(f"`level` must lie strictly between 0 and 1, but is {level!r}. For 95%, pass 0.95.")
+    return float(level)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def as_generator(random_state: Seed) -> "np.random.Generator":
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31, size=4))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(as_integer("random_state", random_state, 0))
