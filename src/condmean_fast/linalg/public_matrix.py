@@ -1,0 +1,226 @@
+"""The public symmetric matrices and the band's Cholesky factor."""
+
+from typing import Any
+
+import numpy as np
+
+from .._lazy import lazy
+from .._kernels import kernels
+from .._memory import BATCH_BYTES, require_floats, slices
+from .._typing import Array, ArrayLike, Taper
+from .._validation import as_flag, as_integer, as_number, as_real, check_finite
+from . import entries
+from .band import Bands
+from .public_operator import CompactMatrix, ConditionalOperator, map_columns
+from .structure import Structure
+from .triangular import Triangular
+
+
+class StructuredMatrix(CompactMatrix):
+    """An immutable symmetric p × p matrix whose operations take time linear in p.
+
+    Estimators provide one as `covariance_`. Operands `B` have shape (p,) or (p, t).
+
+    Attributes
+    ----------
+    shape : tuple
+        (p, p).
+    """
+
+    def __init__(self, stack: Structure, order: int) -> None:
+        self._stack = stack
+        self.shape = (order, order)
+
+    def diagonal(self) -> Array:
+        """The diagonal, shape (p,)."""
+        return self._stack.diagonal[0].copy()
+
+    @property
+    def logdet(self) -> float:
+        """The log determinant."""
+        return float(self._stack.logdet[0])
+
+    def solve(self, B: ArrayLike) -> Array:
+        """The inverse times `B`."""
+        return map_columns(self._stack.solve, B, self.shape[0])
+
+    def colorize(self, B: ArrayLike) -> Array:
+        """A square root times `B`, which gives columns of white noise this covariance."""
+        return map_columns(self._stack.colorize, B, self.shape[0])
+
+    def condition(self, p0: int) -> tuple[ConditionalOperator, "StructuredMatrix"]:
+        """The operator (q, p0) and the residual covariance (q, q) of the last q variables given the first p0."""
+        p0 = as_integer("p0", p0, 1, self.shape[0] - 1)
+        law = self._stack.condition(p0)
+        return ConditionalOperator(law.operator, p0), publish(law.residual)
+
+    def _apply(self, columns: Array) -> Array:
+        return self._stack.multiply(columns)
+
+    def _dense(self) -> Array:
+        p = self.shape[0]
+        out = np.empty(self.shape)
+        for part in slices(p, max(BATCH_BYTES // (8 * p), 64)):
+            out[part] = self._apply(np.eye(p, part.stop - part.start, -part.start)[None])[0].T
+        return out
+
+
+class SymmetricBand(StructuredMatrix):
+    """An immutable symmetric matrix that is zero beyond `bandwidth` lags from its diagonal.
+
+    Parameters
+    ----------
+    ab : array of shape (bandwidth + 1, p)
+        SciPy's lower form, `ab[d, j] = A[j + d, j]`. It is copied. The padding must be zero.
+    lower : bool, default=True
+        False takes SciPy's upper form, `ab[bandwidth - d, j] = A[j - d, j]`.
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> cm.SymmetricBand([[2, 2, 2], [-1, -1, 0]]) @ [1, 1, 1]
+    array([1., 0., 1.])
+    """
+
+    _stack: Bands
+
+    def __init__(self, ab: ArrayLike, *, lower: bool = True) -> None:
+        given = as_real("ab", ab).astype(np.float64, copy=False)
+        if given.ndim != 2 or given.size == 0:
+            raise ValueError(f"`ab` must have shape (bandwidth + 1, p), but has shape {given.shape}.")
+        width, p = given.shape
+        band = np.empty((p, width))
+        if not kernels.copy_band(given.T if as_flag("lower", lower) else given[::-1].T, band):
+            check_finite("ab", given)
+        if not lower:
+            for lag in range(1, width):
+                band[:, lag] = np.roll(band[:, lag], -lag)
+        tail = band[-width:]
+        if tail[np.arange(len(tail), 0, -1)[:, None] <= np.arange(width)].any():
+            other = "upper form, pass `lower=False`" if lower else "lower form, pass `lower=True`"
+            raise ValueError(f"`ab` has non-zero padding outside the matrix. If it is in SciPy's {other}.")
+        super().__init__(Bands(np.ascontiguousarray(band[None, :, :p])), p)
+
+    @classmethod
+    def _own(cls, band: Array) -> "SymmetricBand":
+        """Take over a (1, p, width) array that has zero padding, unchecked."""
+        matrix = cls.__new__(cls)
+        StructuredMatrix.__init__(matrix, Bands(band), band.shape[1])
+        return matrix
+
+    @classmethod
+    def from_dense(cls, A: ArrayLike, k: int) -> "SymmetricBand":
+        """Lags 0 to `k` of a symmetric (p, p) array. Only that band is read."""
+        matrix, k = as_real("A", A), as_integer("k", k, 0)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
+            raise ValueError(f"`A` must be a square matrix, but has shape {matrix.shape}.")
+        band, mirror = (entries.from_dense(side[None], min(k + 1, len(matrix))) for side in (matrix, matrix.T))
+        if not (np.isfinite(band).all() and np.isfinite(mirror).all()):
+            check_finite("A", matrix)
+        if np.abs(band - mirror).max() > 1e-6 * np.abs(band).max():
+            raise ValueError("`A` is not symmetric. Pass `(A + A.T) / 2`.")
+        return cls._own(band)
+
+    @property
+    def ab(self) -> Array:
+        """SciPy's lower form, read-only, shape (bandwidth + 1, p)."""
+        return _read_only(self._stack.entries)
+
+    @property
+    def bandwidth(self) -> int:
+        """The greatest lag that is stored."""
+        return self._stack.entries.shape[2] - 1
+
+    def taper(self, k: int, taper: Taper = "trapezoid") -> "SymmetricBand":
+        """Each lag times its weight under `taper`, which is zero from lag `k`."""
+        weights = entries.taper_weights(taper, as_integer("k", k, 1), self.bandwidth + 1)
+        return self._own(entries.reweigh(self._stack.entries, weights))
+
+    def min_eigenvalue(self) -> float:
+        """The least eigenvalue, to about 1e-14 of the norm, in a few Cholesky factorisations."""
+        return float(self._stack.least_eigenvalue()[0])
+
+    def adjust(self, eps: float) -> "SymmetricBand":
+        """The matrix plus the least multiple of the identity that lifts every eigenvalue to `eps`."""
+        return self._own(self._stack.adjusted(as_number("eps", eps, positive=False)).band_entries())
+
+    def cholesky(self) -> "BandCholesky":
+        """The factor, in O(p bandwidth²). Raises `LinAlgError` unless the matrix is positive definite."""
+        return BandCholesky(self._stack.factor)
+
+    def _dense(self) -> Array:
+        return entries.to_dense(self._stack.entries)[0]
+
+    def to_sparse(self) -> Any:
+        """The matrix as a `scipy.sparse.csr_array`."""
+        from scipy import sparse
+
+        p, k = self.shape[0], self.bandwidth
+        index_type = np.int32 if (p + 1) * (2 * k + 1) < 2**31 else np.int64
+        rows = np.arange(p)
+        starts = np.zeros(p + 1, dtype=index_type)
+        np.cumsum(np.minimum(rows, k) + np.minimum(rows[::-1], k) + 1, out=starts[1:])
+        values, columns = np.empty(starts[-1]), np.empty(starts[-1], dtype=index_type)
+        kernels.band_to_rows(self._stack.entries[0], values, columns)
+        return sparse.csr_array((values, columns, starts), shape=self.shape)
+
+    def __repr__(self) -> str:
+        return f"SymmetricBand(shape={self.shape}, bandwidth={self.bandwidth})"
+
+
+class BandCholesky:
+    """The factor L of a band A = L Lᵀ, from `SymmetricBand.cholesky`.
+
+    Operands `B` have shape (p,) or (p, t), and cost O(p bandwidth) a column.
+    """
+
+    def __init__(self, stack: Triangular) -> None:
+        self._stack = stack
+        self.shape = (stack.entries.shape[1],) * 2
+
+    @property
+    def ab(self) -> Array:
+        """L in SciPy's lower form, read-only, shape (bandwidth + 1, p)."""
+        return _read_only(self._stack.entries)
+
+    @lazy
+    def logdet(self) -> float:
+        """The log determinant of A."""
+        return 2 * float(self._stack.logdet[0])
+
+    def solve(self, B: ArrayLike) -> Array:
+        """A⁻¹ B."""
+        return map_columns(lambda columns: self._stack.solve(columns, backward=True), B, self.shape[0])
+
+    def whiten(self, B: ArrayLike) -> Array:
+        """L⁻¹ B."""
+        return map_columns(self._stack.solve, B, self.shape[0])
+
+    def colorize(self, B: ArrayLike) -> Array:
+        """L B."""
+        return map_columns(self._stack.multiply, B, self.shape[0])
+
+    def inverse_band(self) -> SymmetricBand:
+        """The entries of A⁻¹ inside the band of A, in O(p bandwidth²)."""
+        return SymmetricBand._own(self._stack.inverse_band(self._stack.entries.shape[2]))
+
+    def inverse_block(self, start: int, stop: int) -> Array:
+        """`inv(A)[start:stop, start:stop]`, in O(p bandwidth² + (stop - start)² bandwidth)."""
+        start = as_integer("start", start, 0, self.shape[0] - 1)
+        stop = as_integer("stop", stop, start + 1, self.shape[0])
+        require_floats(4 * (stop - start) ** 2, "The block of the inverse", "Ask for a smaller block.")
+        return self._stack.inverse_block(start, stop)[0]
+
+
+def publish(stack: Structure) -> StructuredMatrix:
+    """The public form of a stack of one."""
+    band = stack.band_entries()
+    if band is None:
+        return StructuredMatrix(stack, stack.diagonal.shape[1])
+    return SymmetricBand._own(entries.reweigh(band, np.ones(min(band.shape[1:]))))
+
+
+def _read_only(band: Array) -> Array:
+    view = band[0].T
+    view.flags.writeable = False
+    return view

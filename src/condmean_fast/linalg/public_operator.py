@@ -1,0 +1,119 @@
+"""The public linear operators: what they share, and the conditional mean operator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._memory import IMPLICIT_DENSE_BYTES, require_floats
+from .._typing import Array, ArrayLike
+from .._validation import as_real, check_finite, raise_overflow
+from .operator import Operators
+
+
+def map_columns(function: Callable[[Array], Array], operand: ArrayLike, n_rows: int, name: str = "B") -> Array:
+    """Apply a function on stacks to a user's vector or matrix."""
+    array = as_real(name, operand).astype(np.float64, copy=False)
+    if array.ndim not in (1, 2) or len(array) != n_rows:
+        raise ValueError(f"`{name}` must be a vector or matrix with {n_rows} rows, but has shape {array.shape}.")
+    with np.errstate(invalid="ignore", over="ignore"):
+        out = function(array[None, :, None] if array.ndim == 1 else array[None])[0]
+        flat = out.ravel(order="K")
+        # One dot product is the quickest test; only a failed one pays for the search.
+        suspect = not np.isfinite(flat @ flat)
+    if suspect:
+        check_finite(name, array)
+        if not np.isfinite(out).all():
+            raise_overflow(name)
+    return out[:, 0] if array.ndim == 1 else out
+
+
+class CompactMatrix(ABC):
+    """A matrix that is not stored densely. It works wherever SciPy takes a linear operator."""
+
+    dtype = np.dtype(np.float64)
+    ndim = 2
+    # Makes `array @ self` call `__rmatmul__` instead of densifying.
+    __array_priority__ = 100
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def _apply(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def _dense(self) -> Array: ...
+
+    def _apply_transposed(self, columns: Array) -> Array:
+        return self._apply(columns)
+
+    def __matmul__(self, B: ArrayLike) -> Array:
+        return map_columns(self._apply, B, self.shape[1])
+
+    def __rmatmul__(self, B: ArrayLike) -> Array:
+        return self.rmatvec(as_real("B", B).T).T
+
+    def rmatvec(self, B: ArrayLike) -> Array:
+        """The transpose times a vector or matrix, under the name that SciPy looks for."""
+        return map_columns(self._apply_transposed, B, self.shape[0])
+
+    matvec = matmat = __matmul__
+    rmatmat = rmatvec
+
+    def to_dense(self) -> Array:
+        """The matrix as an array of `shape`, at any size that fits in memory."""
+        require_floats(self.shape[0] * self.shape[1], f"The dense form of {self!r}", "Use `@` on the compact form.")
+        return self._dense()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"{self!r} is not stored densely, so it cannot be viewed as an array. Use `to_dense()`.")
+        check_implicit_size(self.shape, f"this {type(self).__name__}")
+        return self.to_dense().astype(dtype or self.dtype, copy=False)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape})"
+
+
+def check_implicit_size(shape: tuple[int, int], compact_form: str) -> None:
+    size = 8 * shape[0] * shape[1]
+    if size > IMPLICIT_DENSE_BYTES:
+        raise ValueError(
+            f"The dense {shape[0]} x {shape[1]} array would take {size / 1e9:.3g} GB. "
+            f"Use {compact_form} in its compact form, with `@`, or call its `to_dense()` to insist."
+        )
+
+
+class ConditionalOperator(CompactMatrix):
+    """A map from p0 covariates to q responses, stored as a dense corner plus a term of low rank.
+
+    `conditional_operator` and the regressors' `operator_` provide one. `op @ x` takes shape (p0,) or (p0, t), and
+    costs the size of what is stored.
+
+    Attributes
+    ----------
+    shape : tuple
+        (q, p0).
+    """
+
+    def __init__(self, stack: Operators, p0: int) -> None:
+        self._stack = stack.compact()
+        self.shape = (stack.n_outputs, p0)
+
+    def _apply(self, columns: Array) -> Array:
+        return self._stack.apply(columns)
+
+    def _apply_transposed(self, columns: Array) -> Array:
+        return self._stack.apply_transposed(columns, self.shape[1])
+
+    def _dense(self) -> Array:
+        return self._stack.dense(self.shape[1])[0]
+
+    def to_sparse(self) -> Any:
+        """The matrix as a `scipy.sparse.csr_array`. A term of low rank fills it in."""
+        from scipy import sparse
+
+        block = sparse.csr_array(self.to_dense() if self._stack.low_rank else self._stack.corner[0])
+        starts = np.pad(block.indptr, (0, self.shape[0] - block.shape[0]), mode="edge")
+        columns = block.indices.astype(np.intp) + (self.shape[1] - block.shape[1])
+        return sparse.csr_array((block.data, columns, starts), shape=self.shape)

@@ -1,0 +1,174 @@
+"""What every structured covariance can do, and the one structure that wraps any other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._lazy import lazy
+from .._typing import Array
+from .entries import reweigh
+from .operator import Operators
+
+
+class Structure(ABC):
+    """A stack of m positive definite matrices of order p. Operands are stacks of columns, (m, p, t)."""
+
+    @property
+    @abstractmethod
+    def diagonal(self) -> Array:
+        """(m, p)."""
+
+    @property
+    @abstractmethod
+    def logdet(self) -> Array:
+        """(m,)."""
+
+    @abstractmethod
+    def multiply(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def solve(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def colorize(self, columns: Array) -> Array:
+        """Multiply by a square root, which gives white noise this covariance."""
+
+    @abstractmethod
+    def condition(self, p0: int) -> "Law":
+        """The law of the later variables given the first p0."""
+
+    @abstractmethod
+    def fill(self, columns: Array, observed: Array, with_variance: bool) -> tuple[Array, Array | None]:
+        """Means (m, p, t) and variances (m, p) given the entries where `observed` (p,) holds.
+
+        The other entries of `columns` are zero. Results at the observed entries mean nothing.
+        """
+
+    @property
+    def rank(self) -> Array:
+        """How many variables vary, (m,)."""
+        return np.count_nonzero(self.diagonal, axis=1)
+
+    def solve_leading(self, columns: Array) -> Array:
+        """Solve with the leading block whose order is the length of the columns."""
+        p0 = columns.shape[1]
+        # Completed by their conditional means, the columns get no weight on the later variables.
+        return self.solve(np.concatenate([columns, self.condition(p0).operator.apply(columns)], axis=1))[:, :p0]
+
+    def mahalanobis(self, columns: Array) -> Array:
+        """Squared distances, (m, t)."""
+        return column_dots(columns, self.solve(columns))
+
+    def log_density(self, columns: Array) -> Array:
+        """Gaussian log densities of the variables that vary, (m, t)."""
+        return -0.5 * (self.mahalanobis(columns) + (self.logdet + self.rank * np.log(2 * np.pi))[:, None])
+
+    def band_entries(self) -> Array | None:
+        """The entries (m, p, width), if the matrices are banded."""
+        return None
+
+
+class Law:
+    """A stack of conditional laws: operators, and residual covariances that are built on first use."""
+
+    def __init__(self, operator: Operators, make_residual: Callable[[], Structure]) -> None:
+        self.operator = operator
+        self._make_residual = make_residual
+
+    @lazy
+    def residual(self) -> Structure:
+        residual = self._make_residual()
+        del self._make_residual  # which frees the moments behind it
+        return residual
+
+    @property
+    def n_columns(self) -> int:
+        """How many of the last variables the laws read."""
+        return self.operator.n_inputs + self.operator.n_outputs
+
+    def errors(self, columns: Array) -> Array:
+        """Residuals (m, q, t) of centred observations (m, at least n_columns, t)."""
+        q = self.operator.n_outputs
+        return columns[:, -q:] - self.operator.apply(columns[:, :-q])
+
+    def distance(self, columns: Array, errors: Array) -> Array:
+        """How unusual each observation is under its law, (m, t)."""
+        return distance_from_center(self.residual, errors)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.residual  # noqa: B018 (a closure cannot be pickled, and its result can)
+        return self.__dict__
+
+
+class Scaled(Structure):
+    """diag(scale) @ inner @ diag(scale).
+
+    A zero scale marks a constant variable, which `inner` must hold independent of the rest. Solves, determinants and
+    distances leave such variables out.
+    """
+
+    def __init__(self, inner: Structure, scale: Array) -> None:
+        self.inner, self.scale = inner, scale
+
+    @lazy
+    def inverse_scale(self) -> Array:
+        return reciprocal(self.scale)
+
+    @lazy
+    def diagonal(self) -> Array:
+        return self.inner.diagonal * self.scale**2
+
+    @property
+    def rank(self) -> Array:
+        return np.count_nonzero(self.scale, axis=1)
+
+    @lazy
+    def logdet(self) -> Array:
+        scale = self.scale if self.scale.all() else np.where(self.scale > 0, self.scale, self.inner.diagonal**-0.5)
+        return self.inner.logdet + 2 * np.log(scale).sum(axis=1)
+
+    def multiply(self, columns: Array) -> Array:
+        return self.inner.multiply(columns * self.scale[:, :, None]) * self.scale[:, :, None]
+
+    def solve(self, columns: Array) -> Array:
+        return self.inner.solve(columns * self.inverse_scale[:, :, None]) * self.inverse_scale[:, :, None]
+
+    def colorize(self, columns: Array) -> Array:
+        out = self.inner.colorize(columns)
+        out *= self.scale[:, :, None]
+        return out
+
+    def mahalanobis(self, columns: Array) -> Array:
+        return self.inner.mahalanobis(np.multiply(columns, self.inverse_scale[:, :, None], order="C"))
+
+    def condition(self, p0: int) -> Law:
+        law = self.inner.condition(p0)
+        inputs = reciprocal(self.scale[:, p0 - law.operator.n_inputs : p0])
+        return Law(law.operator.scaled(self.scale[:, p0:], inputs), lambda: Scaled(law.residual, self.scale[:, p0:]))
+
+    def fill(self, columns: Array, observed: Array, with_variance: bool) -> tuple[Array, Array | None]:
+        mean, variance = self.inner.fill(columns * self.inverse_scale[:, :, None], observed, with_variance)
+        return mean * self.scale[:, :, None], None if variance is None else variance * self.scale**2
+
+    def band_entries(self) -> Array | None:
+        entries = self.inner.band_entries()
+        return None if entries is None else reweigh(entries, np.ones(entries.shape[2]), self.scale)
+
+
+def distance_from_center(shape: Structure, errors: Array) -> Array:
+    """Squared Mahalanobis distances (m, t), infinite where a variable that never varied is off its value."""
+    distances = shape.mahalanobis(errors)
+    if (shape.rank < errors.shape[1]).any():
+        distances[((errors != 0) & (shape.diagonal == 0)[:, :, None]).any(axis=1)] = np.inf
+    return distances
+
+
+def column_dots(left: Array, right: Array) -> Array:
+    return np.einsum("mpt,mpt->mt", left, right)
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / values, and 0 where they are 0."""
+    return 1 / values if values.all() else np.divide(1, values, out=np.zeros(values.shape), where=values != 0)

@@ -1,0 +1,89 @@
+"""Stacks of lower triangular bands."""
+
+import numpy as np
+
+from .._kernels import kernels
+from .._typing import Array
+from .entries import lower_block, to_dense
+
+# Operators read at least this many covariates, so that which columns are validated seldom depends on the data.
+_FIRST_WINDOW = 64
+
+
+class Triangular:
+    """m lower triangular matrices L, as entries[i, j, d] = L[j + d, j]. Entries outside the matrix are ignored."""
+
+    def __init__(self, entries: Array) -> None:
+        self.entries = entries
+
+    def block(self, start: int, stop: int | None = None) -> "Triangular":
+        return Triangular(self.entries[:, start:stop])
+
+    @property
+    def logdet(self) -> Array:
+        return np.log(self.entries[:, :, 0]).sum(axis=1)
+
+    def solve(self, columns: Array, *, forward: bool = True, backward: bool = False) -> Array:
+        """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`."""
+        out = np.empty(columns.shape)
+        if out.size:
+            kernels.solve_triangular(self.entries, forward, backward, np.ascontiguousarray(columns), out)
+        return out
+
+    def multiply(self, columns: Array, *, transpose: bool = False) -> Array:
+        return multiply_band(self.entries, columns, below=not transpose, above=transpose)
+
+    def inverse_band(self, width: int) -> Array:
+        """Lags below `width`, which is at least the factor's own, of (L Lᵀ)⁻¹."""
+        out = np.empty((*self.entries.shape[:2], width))
+        kernels.inverse_band(self.entries, out)
+        return out
+
+    def inverse_block(self, start: int, stop: int) -> Array:
+        """A dense diagonal block of (L Lᵀ)⁻¹, which depends only on the factor from `start` on."""
+        m, p, width = self.entries.shape
+        size, below = stop - start, min(width - 1, p - stop)
+        middle = np.tile(np.eye(size), (m, 1, 1))
+        if below:
+            # The later variables enter through the leading corner of their own inverse.
+            later = to_dense(self.block(stop).inverse_band(width)[:, :below])
+            link = self.boundary(stop)[:, :, -size:]
+            middle[:, -link.shape[2] :, -link.shape[2] :] += link.mT @ later @ link
+        inner = self.block(start, stop)
+        half = inner.solve(middle, forward=False, backward=True)
+        return inner.solve(half.mT, forward=False, backward=True)
+
+    def boundary(self, p0: int) -> Array:
+        """The part of L₂₁ that can be non-zero: its first rows and last columns."""
+        _, p, width = self.entries.shape
+        return lower_block(self.entries, range(p0, min(p0 + width - 1, p)), range(max(p0 - width + 1, 0), p0))
+
+    def regression_corner(self, p0: int) -> Array:
+        """The part of L₂₁ L₁₁⁻¹ that is above rounding level: its first rows and last columns."""
+        link = self.boundary(p0)
+        m, n_rows, depth = link.shape
+        window = min(max(_FIRST_WINDOW, 32 * depth), p0)
+        if n_rows == 0:
+            return np.zeros((m, 1, window))
+        while True:
+            sides = np.zeros((m, window, n_rows))
+            sides[:, -depth:] = link.mT
+            corner = self.block(p0 - window, p0).solve(sides, forward=False, backward=True)
+            # Weighing by the pivots makes the test independent of each variable's unit.
+            if window == p0 or _has_decayed(corner, self.entries[:, p0 - window : p0, :1], depth):
+                return corner.mT
+            window = min(3 * window, p0)
+
+
+def _has_decayed(corner: Array, pivots: Array, depth: int) -> bool:
+    farthest = np.abs(corner[:, :depth] * pivots[:, :depth]).max(axis=1)
+    nearest = np.abs(corner[:, -depth:] * pivots[:, -depth:]).max(axis=1)
+    return bool((farthest <= 2.0**-56 * nearest).all())
+
+
+def multiply_band(bands: Array, columns: Array, *, below: bool, above: bool) -> Array:
+    """Multiply by the diagonal, with the part below it, its mirror image above, or both."""
+    out = np.empty(columns.shape)
+    if out.size:
+        kernels.multiply_band(bands, below, above, np.ascontiguousarray(columns), out)
+    return out
