@@ -1,0 +1,209 @@
+"""The public functions from rows to banded and tapered covariances."""
+
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array, ArrayLike, Taper
+from .._validation import as_flag, as_floats, as_integer, as_number, as_rows, check_row_count
+from ..linalg.entries import reweigh, taper_weights
+from ..linalg.public_matrix import SymmetricBand
+from .moments import Moments, Reach, merge
+from .table import Table, make_table
+
+
+def banded_covariance(
+    Z: ArrayLike,
+    k: int,
+    *,
+    assume_centered: bool = False,
+    ddof: float = 0,
+    sample_weight: ArrayLike = None,
+    n_threads: int | None = None,
+) -> SymmetricBand:
+    """The sample covariance at lags 0 to `k`, in one pass over the rows and 2 n p k flops.
+
+    Parameters
+    ----------
+    Z : array of shape (n, p)
+        Rows of ordered variables, of any real type and layout, or a Dask array. It is not copied.
+    k : int
+        The greatest lag kept. Values of p or more keep the whole matrix.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    ddof : float, default=0
+        The divisor is n, or the sum of the weights, less `ddof`. `np.cov` uses 1.
+    sample_weight : array of shape (n,), optional
+        Non-negative weights that count as repeats of a row.
+    n_threads : int, optional
+        By default, as many as BLAS is allowed. The result does not depend on it.
+
+    Returns
+    -------
+    SymmetricBand
+        It need not be positive definite; see `SymmetricBand.adjust`.
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> cm.banded_covariance([[0, 0, 0], [2, 4, 6]], k=1).to_dense()
+    array([[1., 2., 0.],
+           [2., 4., 6.],
+           [0., 6., 9.]])
+    """
+    table = make_table(Z=as_rows("Z", Z))
+    width = min(as_integer("k", k, 0) + 1, table.n_columns)
+    return _covariance(table, width, None, assume_centered, ddof, sample_weight, n_threads)
+
+
+def tapered_covariance(
+    Z: ArrayLike,
+    k: int,
+    *,
+    taper: Taper = "trapezoid",
+    assume_centered: bool = False,
+    ddof: float = 0,
+    sample_weight: ArrayLike = None,
+    n_threads: int | None = None,
+) -> SymmetricBand:
+    """The sample covariance times weights that fall with the lag, and are zero from lag `k`.
+
+    The cost and the other parameters are those of `banded_covariance`.
+
+    Parameters
+    ----------
+    Z : array of shape (n, p)
+        Rows of ordered variables.
+    k : int
+        The first lag with weight zero, at least 1.
+    taper : {"trapezoid", "gaspari-cohn"} or callable, default="trapezoid"
+        The trapezoid is 1 up to lag k / 2 and then falls linearly. Gaspari-Cohn, of half-width k / 2, keeps the
+        matrix semi-definite. A function is called with each value of lag / k, and returns the weight.
+
+    Returns
+    -------
+    SymmetricBand
+        Of bandwidth k - 1.
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> cm.tapered_covariance([[0, 0, 0, 0], [2, 2, 2, 2]], k=4).to_dense()[0]
+    array([1. , 1. , 1. , 0.5])
+    """
+    table = make_table(Z=as_rows("Z", Z))
+    weights = taper_weights(taper, as_integer("k", k, 1), table.n_columns)
+    return _covariance(table, len(weights), weights, assume_centered, ddof, sample_weight, n_threads)
+
+
+class BandMoments:
+    """Means and banded covariances of rows that arrive in chunks, in O(p k) memory.
+
+    Chunks of any size and order give the result of one call to `banded_covariance`.
+
+    Parameters
+    ----------
+    k : int
+        The greatest lag kept.
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> moments = cm.BandMoments(k=1).update([[0, 0, 0]]).update([[2, 4, 6]])
+    >>> moments.mean, moments.covariance().diagonal()
+    (array([1., 2., 3.]), array([1., 4., 9.]))
+    """
+
+    def __init__(self, k: int) -> None:
+        self.k = as_integer("k", k, 0)
+        self._moments: Moments | None = None
+
+    @property
+    def count(self) -> float:
+        """The number of rows so far, or the sum of their weights."""
+        return self._moments.count.item() if self._moments else 0.0
+
+    @property
+    def mean(self) -> Array:
+        """The column means, shape (p,)."""
+        return self._so_far().mean[0].copy()
+
+    def update(self, Z: ArrayLike, *, sample_weight: ArrayLike = None, n_threads: int | None = None) -> Self:
+        """Add rows of shape (n, p), in O(n p k), and return self. An empty chunk changes nothing."""
+        if getattr(Z, "ndim", None) == 2 and Z.shape[0] == 0:
+            return self
+        table = make_table(Z=as_rows("Z", Z))
+        self._check_columns("Z", table.n_columns)
+        weights = _as_weights(sample_weight, table.n_rows)
+        if weights is None or weights.any():
+            chunk = table.moments(Reach(self.k), True, None, weights, _as_thread_count(n_threads))
+            self._moments = merge(self._moments, chunk)
+        return self
+
+    def merge(self, other: "BandMoments") -> Self:
+        """Add the rows that `other` has seen, in O(p k), and return self."""
+        if not isinstance(other, BandMoments) or other.k != self.k:
+            raise ValueError(f"`other` must be a BandMoments with the same k = {self.k}, but is {other!r}.")
+        if other._moments:
+            self._check_columns("other", other._moments.mean.shape[1])
+        self._moments = merge(self._moments, other._moments)
+        return self
+
+    def covariance(self, ddof: float = 0) -> SymmetricBand:
+        """The band so far, with divisor `count - ddof`."""
+        band = self._so_far().band
+        return SymmetricBand._own(reweigh(band, np.full(band.shape[2], _correction(self.count, ddof))))
+
+    def _so_far(self) -> Moments:
+        if self._moments is None:
+            raise ValueError("This BandMoments has seen no rows. Call `update(Z)` first.")
+        return self._moments
+
+    def _check_columns(self, name: str, p: int) -> None:
+        if self._moments and p != self._moments.mean.shape[1]:
+            raise ValueError(f"`{name}` has {p} columns, but the earlier rows had {self._moments.mean.shape[1]}.")
+
+    def __repr__(self) -> str:
+        return f"BandMoments(k={self.k})"
+
+
+def _covariance(
+    table: Table,
+    width: int,
+    lag_weights: Array | None,
+    assume_centered: bool,
+    ddof: float,
+    sample_weight: ArrayLike,
+    n_threads: int | None,
+) -> SymmetricBand:
+    center = not as_flag("assume_centered", assume_centered)
+    check_row_count("Z", table.n_rows, 1 + center, "a covariance about the sample mean")
+    weights = _as_weights(sample_weight, table.n_rows)
+    if weights is not None and not weights.any():
+        raise ValueError("`sample_weight` is zero everywhere. Give some rows a positive weight.")
+    correction = _correction(table.n_rows if weights is None else weights.sum(), ddof)
+    band = table.moments(Reach(width - 1), center, None, weights, _as_thread_count(n_threads)).band
+    if lag_weights is not None or correction != 1:
+        reweigh(band, correction * (np.ones(width) if lag_weights is None else lag_weights), out=band)
+    return SymmetricBand._own(band)
+
+
+def _as_weights(sample_weight: ArrayLike, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = as_floats("sample_weight", sample_weight)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"`sample_weight` must have one entry a row, shape ({n_rows},), but has {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"`sample_weight` is negative at index {weights.argmin()}. Weights must be at least 0.")
+    return weights
+
+
+def _as_thread_count(n_threads: int | None) -> int | None:
+    return None if n_threads is None else as_integer("n_threads", n_threads, 1)
+
+
+def _correction(count: float, ddof: float) -> float:
+    if as_number("ddof", ddof, positive=False) >= count:
+        raise ValueError(f"`ddof` is {ddof}, but must be below the number of rows or the sum of weights, {count:g}.")
+    return count / (count - ddof)

@@ -1,0 +1,84 @@
+"""Splits of the rows, and the moments of their training parts in stacks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._memory import BATCH_BYTES, slices
+from .._typing import Array
+from .moments import Moments, Reach
+from .table import Table
+
+# A variance that a downdate takes below this share of the whole is mostly rounding error.
+_CANCELLATION = 1e-8
+
+
+@dataclass(frozen=True)
+class Split:
+    test: Array
+    train: Array | None = None  # None stands for all the other rows
+
+    def training_rows(self, n_rows: int) -> Array:
+        return np.delete(np.arange(n_rows), self.test) if self.train is None else self.train
+
+
+@dataclass(frozen=True)
+class FoldBatch:
+    """m folds: their training moments, and their test rows (m, t), of which `valid` marks all but the padding."""
+
+    moments: Moments
+    test: Array
+    valid: Array
+
+
+class Folds:
+    """The splits of one table. Held-out results list the test rows of each fold in turn, as `rows` does."""
+
+    def __init__(self, splits: Sequence[Split], n_rows: int) -> None:
+        self.splits = splits
+        self.sizes = np.array([len(split.test) for split in splits])
+        self.rows = np.concatenate([split.test for split in splits])
+        self.leaves_one_out = all(split.train is None for split in splits) and bool((self.sizes == 1).all())
+        self.fewest_training_rows = min(
+            n_rows - len(split.test) if split.train is None else len(split.train) for split in splits
+        )
+
+    def totals(self, values: Array) -> Array:
+        """Sum held-out results, along their first axis, within each fold."""
+        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes)
+
+    def batches(self, table: Table, whole: Moments, reach: Reach) -> list[Callable[[], FoldBatch]]:
+        """Functions that each build a batch of bounded size, so that workers can build their own."""
+        n_batches = len(self.splits)
+        if table.in_memory:
+            size = 8 * reach.floats(table.n_rows, table.n_columns)
+            n_batches = -(-n_batches // max(BATCH_BYTES // size, 1))
+        parts = slices(len(self.splits), -(-len(self.splits) // n_batches))
+        return [lambda part=part: self._batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
+
+    def _batch(self, table: Table, whole: Moments, reach: Reach, part: slice) -> FoldBatch:
+        splits, sizes = self.splits[part], self.sizes[part]
+        valid = np.arange(sizes.max()) < sizes[:, None]
+        test = np.zeros(valid.shape, dtype=np.intp)
+        test[valid] = np.concatenate([split.test for split in splits])
+
+        def from_rows(split: Split) -> Moments:
+            return table.moments(reach, whole.centered, split.training_rows(table.n_rows))
+
+        def by_removal(split: Split) -> Moments:
+            if split.train is not None:
+                return from_rows(split)
+            return whole.merged(table.moments(reach, whole.centered, split.test), sign=-1)
+
+        if self.leaves_one_out and table.in_memory:
+            moments = whole.without_each(table.take(test[:, 0]))
+        else:
+            moments = Moments.stacked([by_removal(split) for split in splits])
+        lost = (moments.band[:, :, 0] < _CANCELLATION * whole.variance).any(axis=1)
+        for i in np.flatnonzero(lost):
+            exact = from_rows(splits[i])
+            moments.mean[i], moments.band[i], moments.border[i] = exact.mean[0], exact.band[0], exact.border[0]
+        if reach.rows:
+            table.add_rows(moments, [split.training_rows(table.n_rows) for split in splits])
+        return FoldBatch(moments, test, valid)

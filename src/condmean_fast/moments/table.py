@@ -1,0 +1,121 @@
+"""A user's rows, read in place."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from .._memory import BATCH_BYTES, require_floats, slices
+from .._typing import Array
+from .._validation import check_finite, is_dask, raise_overflow
+from .moments import Moments, Reach
+from .scan import NotFinite, scan
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Table:
+    """One array of rows, or covariates and responses side by side, never copied as a whole."""
+
+    blocks: tuple[Any, ...]
+    names: tuple[str, ...]
+    skipped: int = 0  # leading columns that are not read
+
+    in_memory = True
+
+    @property
+    def n_rows(self) -> int:
+        return self.blocks[0].shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    def tail(self, n_columns: int) -> Self:
+        """The last columns, which take in all the responses."""
+        skip = self.n_columns - n_columns
+        if skip <= 0:
+            return self
+        return replace(self, blocks=(self.blocks[0][:, skip:], *self.blocks[1:]), skipped=self.skipped + skip)
+
+    def moments(
+        self,
+        reach: Reach,
+        center: bool,
+        rows: Array | None = None,
+        weights: Array | None = None,
+        n_threads: int | None = None,
+    ) -> Moments:
+        """The mergeable moments of `rows`, or of all, as a stack of one. Raises at a value that is not finite."""
+        require_floats(Reach(reach.lags, reach.n_targets).floats(0, self.n_columns), "The band", "Pass a smaller `k`.")
+        try:
+            moments = self._scan(reach, center, rows, weights, n_threads)
+        except NotFinite:
+            moments = None
+        return moments or self.explain_failure()
+
+    def moments_for(self, reach: Reach, center: bool) -> Moments:
+        """The moments of all the rows, with the rows themselves if `reach` asks for them."""
+        if reach.rows:
+            self.check_rows_fit(self.n_rows)
+        moments = self.moments(reach, center)
+        if reach.rows:
+            self.add_rows(moments, [slice(None)])
+        return moments
+
+    def _scan(
+        self, reach: Reach, center: bool, rows: Array | None, weights: Array | None, n_threads: int | None
+    ) -> Moments | None:
+        return scan(self.blocks, reach, center, rows, weights, n_threads)
+
+    def explain_failure(self) -> NoReturn:
+        for place, (name, block) in enumerate(zip(self.names, self.blocks, strict=True)):
+            self._check_block(name, block, 0 if place else self.skipped)
+        raise_overflow("` or `".join(self.names))
+
+    def _check_block(self, name: str, block: Any, first_column: int) -> None:
+        check_finite(name, block, (0, first_column))
+
+    def take(self, rows: Array | slice) -> Array:
+        return np.concatenate([block[rows] for block in self.blocks], axis=-1, dtype=np.float64)
+
+    def check_rows_fit(self, n_rows: int) -> None:
+        require_floats(
+            4 * n_rows * self.n_columns + 3 * min(n_rows, self.n_columns) ** 2,
+            "A model that needs all the rows (factors, ridge, the dual MLE, a baseline, or 'auto')",
+            "Choose a banded or tapered covariance without factors, a banded precision, or diagonal noise.",
+        )
+
+    def add_rows(self, moments: Moments, samples: list[Array | slice]) -> None:
+        """Give each sample of the stack its rows, padded with zeros."""
+        moments.rows = np.empty((len(samples), int(moments.count.max()), self.n_columns))
+        for out, sample, mean, count in zip(moments.rows, samples, moments.mean, moments.count, strict=True):
+            filled, first = out[: int(count)], 0
+            for block in self.blocks:
+                columns = slice(first, first + block.shape[1])
+                np.subtract(block[sample], mean[columns], out=filled[:, columns])
+                first = columns.stop
+            filled *= count**-0.5
+            out[int(count) :] = 0
+
+    def map_rows(self, function: Callable[[Array], Result], rows: Array) -> Iterator[Result]:
+        """Call `function` on the (m, t) `rows` as (m, some of t, p) arrays of bounded size, in order."""
+        for part in slices(rows.shape[1], BATCH_BYTES // (8 * len(rows) * self.n_columns)):
+            yield function(self.take(rows[:, part]))
+
+
+def make_table(**blocks: Any) -> Table:
+    """The table of one or two arrays that `as_rows` returned, under their names as arguments."""
+    names, arrays = tuple(blocks), tuple(blocks.values())
+    if arrays[0].shape[0] != arrays[-1].shape[0]:
+        raise ValueError(
+            f"`{names[0]}` has {arrays[0].shape[0]} rows, but `{names[-1]}` has {arrays[-1].shape[0]}. "
+            "Pass one row of each for every observation."
+        )
+    if any(map(is_dask, arrays)):
+        from .dask_table import DaskTable
+
+        return DaskTable(arrays, names)
+    return Table(arrays, names)
