@@ -1,0 +1,1 @@
+"""Moments in, conditional law out."""

@@ -1,0 +1,65 @@
+"""What tuning and posteriors know of a model, and the models that condition one covariance."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array
+from ..linalg.operator import Operators
+from ..linalg.structure import Law, Scaled, Structure
+from ..moments.moments import Moments, Reach
+from ..moments.table import Table
+from .regularisers import Regulariser
+
+
+class Model(ABC):
+    """A map, with every parameter fixed, from moments to the law of the last `n_responses` variables."""
+
+    n_responses: int
+    # Whether the law's residual covariance is a good shape for calibrated regions.
+    shapes_regions = False
+
+    @property
+    @abstractmethod
+    def reach(self) -> Reach: ...
+
+    @abstractmethod
+    def law(self, moments: Moments) -> Law: ...
+
+    @property
+    def window(self) -> float:
+        """How many of the last covariates the model reads."""
+        return np.inf
+
+    def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
+        """Every row's held-out residuals (n, q) and distance (n,), where a closed form gives them."""
+        return None
+
+
+@dataclass(frozen=True)
+class Conditioning(Model):
+    """Regularise the covariance of all the variables, then condition on the covariates."""
+
+    regulariser: Regulariser
+    n_responses: int
+    shapes_regions = True
+
+    @property
+    def reach(self) -> Reach:
+        return self.regulariser.reach
+
+    def law(self, moments: Moments) -> Law:
+        m, p = moments.mean.shape
+        covariance = self.regulariser(moments)
+        if p == self.n_responses:
+            return Law(Operators(p, np.zeros((m, 0, 0))), lambda: covariance)
+        law = covariance.condition(p - self.n_responses)
+        return Law(law.operator, lambda: without_constants(law.residual, moments))
+
+
+def without_constants(residual: Structure, moments: Moments) -> Structure:
+    """A residual covariance that is zero for constant responses, whatever was added to its diagonal."""
+    assert isinstance(residual, Scaled)
+    variance = moments.variance[:, -residual.scale.shape[1] :]
+    return residual if variance.all() else Scaled(residual.inner, residual.scale * (variance > 0))

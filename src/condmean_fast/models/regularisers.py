@@ -1,0 +1,156 @@
+"""Maps from sample moments to positive definite, structured covariances."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array, Taper
+from ..linalg.autoregression import Autoregressions
+from ..linalg.band import Bands, Identities
+from ..linalg.entries import add_outer, reweigh, taper_weights
+from ..linalg.low_rank import LowRankUpdate
+from ..linalg.ridge import Ridges
+from ..linalg.structure import Scaled, Structure
+from ..moments.moments import Moments, Reach
+
+
+class Regularised(Scaled):
+    """A regulariser's result, with what it added to the diagonal, (m,)."""
+
+    def __init__(self, inner: Structure, scale: Array, shift: Array) -> None:
+        super().__init__(inner, scale)
+        self.shift = shift
+
+
+class Regulariser(ABC):
+    @property
+    @abstractmethod
+    def reach(self) -> Reach: ...
+
+    @abstractmethod
+    def __call__(self, moments: Moments) -> Regularised: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standardizable(Regulariser):
+    """A regulariser that acts on the correlation matrix, or else in the data's units."""
+
+    standardize: bool = True
+
+    @abstractmethod
+    def _structure(self, moments: Moments) -> tuple[Structure, Array | float]:
+        """The structured matrices, and what was added to their diagonals."""
+
+    def __call__(self, moments: Moments) -> Regularised:
+        rescaled, scale = moments.rescaled(self.standardize)
+        structure, added = self._structure(rescaled)
+        shift = np.zeros(len(scale)) + added
+        if self.standardize:
+            scale = scale / np.sqrt(1 + shift)[:, None]  # which keeps the sample's variances
+        return Regularised(structure, scale, shift)
+
+
+@dataclass(frozen=True)
+class Tapering(Standardizable):
+    """Keep the leading principal components, taper the rest, and lift its least eigenvalue to `eps`."""
+
+    k: int
+    eps: float
+    n_factors: int = 0
+    taper: Taper | None = "trapezoid"  # None keeps lags up to k whole
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.k - (self.taper is not None), rows=self.n_factors > 0)
+
+    def tapered(self, moments: Moments) -> Bands:
+        """The band before its adjustment."""
+
+        def make() -> Bands:
+            band = self._factors(moments)[1] if self.n_factors else moments.band
+            if self.taper is None:
+                return Bands(reweigh(band, np.ones(min(self.k + 1, band.shape[2]))))
+            return Bands(reweigh(band, taper_weights(self.taper, self.k, band.shape[2])))
+
+        return moments.shared("tapered", (self.k, self.n_factors, self.taper), make)
+
+    def _factors(self, moments: Moments) -> tuple[Array, Array]:
+        """The loadings (m, p, r) and the band that they leave."""
+
+        def make() -> tuple[Array, Array]:
+            loadings = moments.spectrum.leading_loadings(self.n_factors)
+            return np.ascontiguousarray(loadings.mT), add_outer(moments.band, 1, loadings, -1)
+
+        return moments.shared("factors", self.n_factors, make)
+
+    def _structure(self, moments: Moments) -> tuple[Structure, Array]:
+        band = self.tapered(moments).adjusted(self.eps)
+        return LowRankUpdate(band, self._factors(moments)[0]) if self.n_factors else band, band.shift
+
+
+@dataclass(frozen=True)
+class PrecisionBanding(Standardizable):
+    """Regress each variable on the k before it (Bickel and Levina)."""
+
+    k: int
+    ridge: float
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.k)
+
+    def _structure(self, moments: Moments) -> tuple[Structure, float]:
+        return Autoregressions.matching(moments.band, min(self.k + 1, moments.band.shape[2]), self.ridge), self.ridge
+
+
+@dataclass(frozen=True)
+class DualMLE(Standardizable):
+    """The k-banded matrix whose inverse equals (S + ridge I)⁻¹ on the band (Kauermann)."""
+
+    k: int
+    ridge: float
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.k, rows=True)
+
+    def _structure(self, moments: Moments) -> tuple[Structure, float]:
+        precision = moments.shared("precision", self.ridge, lambda: self._precision_band(moments))
+        return Autoregressions.matching(precision, min(self.k + 1, precision.shape[2])).precision, self.ridge
+
+    def _precision_band(self, moments: Moments) -> Array:
+        values, loadings = moments.spectrum.values, moments.spectrum.loadings
+        identity = np.zeros((1, *moments.band.shape[1:]))
+        identity[:, :, 0] = 1
+        if self.ridge > 0:
+            return add_outer(identity, 1 / self.ridge, loadings / np.sqrt(values + self.ridge)[:, :, None], -1 / self.ridge)
+        if moments.spectrum.is_wide or (values[:, -1] <= 1e-12 * values[:, 0]).any():
+            raise np.linalg.LinAlgError("`ridge` is 0, but the sample covariance is singular. Pass a positive `ridge`.")
+        return add_outer(identity, 0, loadings / values[:, :, None], 1)
+
+
+@dataclass(frozen=True)
+class Ridge(Standardizable):
+    """S + ridge I."""
+
+    ridge: float
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(rows=True)
+
+    def _structure(self, moments: Moments) -> tuple[Structure, float]:
+        return Ridges(moments.spectrum, self.ridge), self.ridge
+
+
+@dataclass(frozen=True)
+class Diagonal(Regulariser):
+    """The variances alone."""
+
+    @property
+    def reach(self) -> Reach:
+        return Reach()
+
+    def __call__(self, moments: Moments) -> Regularised:
+        return Regularised(Identities(moments.mean.shape), np.sqrt(moments.variance), np.zeros(len(moments.count)))
