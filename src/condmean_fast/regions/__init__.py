@@ -1,0 +1,1 @@
+"""From held-out residuals, or from a model, to intervals and regions."""

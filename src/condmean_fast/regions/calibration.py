@@ -1,0 +1,83 @@
+"""Quantiles of held-out residuals, for every regressor and every kind of region."""
+
+import math
+
+import numpy as np
+
+from .._lazy import lazy
+from .._typing import Array
+from ..linalg.structure import Structure, distance_from_center, reciprocal
+from .plugin import standard_deviations
+from .region import widths
+from .residual_shape import root_mean_square, shape_of
+
+
+def quantile(scores: Array, level: float, *, round_up: bool) -> Array:
+    """The order statistic at position level (n + 1), along the first axis, rounded up or interpolated."""
+    n = len(scores)
+    position = round(level * (n + 1), 9)  # 0.28 * 25 is a little above 7 in floating point
+    if position > n:
+        needed = math.ceil(round(level / (1 - level), 6))
+        raise ValueError(
+            f"`level` {level} needs at least {needed} held-out residuals, but there are {n}. "
+            "Fit or calibrate on more rows, or lower the level."
+        )
+    above = max(math.ceil(position), 1)
+    if round_up or above == position or above == 1:
+        return np.partition(scores, above - 1, axis=0)[above - 1]
+    low, high = np.sort(scores, axis=0)[above - 2 : above]
+    return (above - position) * low + (1 - above + position) * high
+
+
+class Calibration:
+    """Residuals (n, q) from cross-validation, with a model's own shape and held-out distances if it has them."""
+
+    round_up = False
+
+    def __init__(self, residuals: Array, shape: Structure | None = None, distances: Array | None = None) -> None:
+        self.residuals = residuals
+        if shape is not None and distances is not None and np.isfinite(distances).all():
+            self._ellipsoid = shape, distances
+
+    @lazy
+    def _ellipsoid(self) -> tuple[Structure, Array]:
+        return shape_of(self.residuals)
+
+    def ellipsoid(self, level: float) -> tuple[Structure, float]:
+        """The shape and the squared radius."""
+        shape, distances = self._ellipsoid
+        return shape, float(quantile(distances, level, round_up=self.round_up))
+
+    def half_widths(self, level: float, simultaneous: bool, contrasts: Array | None) -> Array:
+        sizes = np.abs(self.residuals if contrasts is None else self.residuals @ contrasts.T)
+        if not simultaneous:
+            return quantile(sizes, level, round_up=self.round_up)
+        scale, standardised = self._standardise(sizes, contrasts)
+        return widths(quantile(standardised.max(axis=1), level, round_up=self.round_up), scale)
+
+    def _standardise(self, sizes: Array, contrasts: Array | None) -> tuple[Array, Array]:
+        """Each column's scale, and each size over the scale of the other rows."""
+        n, scale = len(sizes), root_mean_square(sizes)
+        ratios = sizes * reciprocal(scale)
+        return scale, ratios * np.sqrt((n - 1) / np.maximum(n - ratios**2, 1e-12))
+
+
+class SplitConformal(Calibration):
+    """Fresh residuals that set only the quantiles. The shape is that of `fitted`: a calibration or a covariance."""
+
+    round_up = True
+
+    def __init__(self, residuals: Array, fitted: Calibration | Structure) -> None:
+        self.residuals, self.fitted = residuals, fitted
+
+    @lazy
+    def _ellipsoid(self) -> tuple[Structure, Array]:
+        shape = self.fitted._ellipsoid[0] if isinstance(self.fitted, Calibration) else self.fitted
+        return shape, distance_from_center(shape, self.residuals.T[None])[0]
+
+    def _standardise(self, sizes: Array, contrasts: Array | None) -> tuple[Array, Array]:
+        if isinstance(self.fitted, Calibration):
+            scale = root_mean_square(self.fitted.residuals if contrasts is None else self.fitted.residuals @ contrasts.T)
+        else:
+            scale = standard_deviations(self.fitted, contrasts)[0]
+        return scale, np.where((scale == 0) & (sizes > 0), np.inf, sizes * reciprocal(scale))

@@ -1,0 +1,1 @@
+"""Grids, held-out results, and the choice or blend of candidates."""

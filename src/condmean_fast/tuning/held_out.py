@@ -1,0 +1,117 @@
+"""Each candidate's results on the rows that it was not fitted to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+
+from .._memory import BATCH_BYTES, slices
+from .._parallel import imap, threads_instead_of_blas, with_progress
+from .._typing import Array
+from ..linalg.structure import Law, reciprocal
+from ..models.model import Model
+from ..moments.folds import FoldBatch, Folds
+from ..moments.moments import Moments, Reach
+from ..moments.table import Table
+
+# One candidate's results by name: "loss", "loglik" and "distance" for each held-out row, "residual" for each response.
+Results = dict[str, Array]
+
+
+def joint_reach(models: Sequence[Model]) -> Reach:
+    return reduce(or_, (model.reach for model in models))
+
+
+@dataclass
+class CrossValidation:
+    """The folds of one table, on which any number of models can be tried."""
+
+    table: Table
+    whole: Moments
+    folds: Folds
+    reach: Reach
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        self.batches = self.folds.batches(self.table, self.whole, self.reach)
+        self._only_batch: FoldBatch | None = None
+
+    def loss_weights(self, n_responses: int) -> Array:
+        """Weights that turn a row's squared errors into their mean relative to each response's variance."""
+        variance = self.whole.variance[0, -n_responses:]
+        return reciprocal(variance) / max(np.count_nonzero(variance), 1)
+
+    def evaluate(self, models: Sequence[Model], wanted: set[str]) -> list[Results]:
+        results = [self._closed_form(model, wanted) for model in models]
+        rest = [model for model, result in zip(models, results, strict=True) if result is None]
+        computed = iter(self.over_batches(partial(self._on_batch, rest, wanted)) if rest else [])
+        return [result or next(computed) for result in results]
+
+    def over_batches(self, function: Callable[[FoldBatch], list[Results]]) -> list[Results]:
+        """Join what `function` gives for each batch of folds."""
+        if len(self.batches) == 1:
+            # The batch keeps its decompositions for the next call.
+            self._only_batch = self._only_batch or self.batches[0]()
+            return function(self._only_batch)
+        with threads_instead_of_blas() as n_threads:
+            parts = imap(lambda make: function(make()), self.batches, n_threads if self.table.in_memory else 1)
+            return _joined(list(with_progress(parts, len(self.batches), "Folds", self.progress)), axis=0)
+
+    def _closed_form(self, model: Model, wanted: set[str]) -> Results | None:
+        if not (self.folds.leaves_one_out and self.table.in_memory) or "loglik" in wanted:
+            return None
+        if (found := model.leave_one_out(self.table, self.whole)) is None:
+            return None
+        residuals, distances = (values[self.folds.rows] for values in found)
+        loss = residuals**2 @ self.loss_weights(model.n_responses)
+        return {"loss": loss, "residual": residuals, "distance": distances}
+
+    def _on_batch(self, models: Sequence[Model], wanted: set[str], batch: FoldBatch) -> list[Results]:
+        # Candidates share one read of the test rows, as many as fit in memory together.
+        group_size = 8 * BATCH_BYTES // (8 * len(batch.test) * self.reach.floats(0, self.table.n_columns))
+        groups = slices(len(models), group_size)
+        results = []
+        for group in with_progress(groups, len(groups), "Candidates", self.progress and len(self.batches) == 1):
+            laws = [model.law(batch.moments) for model in models[group]]
+            width = max(law.n_columns for law in laws)
+            assess = partial(
+                _assess,
+                laws,
+                wanted,
+                batch.moments.mean[:, -width:],
+                self.whole.variance[0, -width:] == 0,
+                self.loss_weights(models[0].n_responses),
+            )
+            for result in _joined(list(self.table.tail(width).map_rows(assess, batch.test)), axis=1):
+                results.append({name: values[batch.valid] for name, values in result.items()})
+        return results
+
+
+def _assess(
+    laws: list[Law], wanted: set[str], mean: Array, constant: Array, loss_weights: Array, rows: Array
+) -> list[Results]:
+    columns = np.subtract(rows.mT, mean[:, :, None], order="C")
+    columns[:, constant] = 0
+    results = []
+    for law in laws:
+        errors = law.errors(columns)
+        result = {"loss": loss_weights @ errors**2}
+        if "residual" in wanted:
+            result["residual"] = errors.mT
+        if "loglik" in wanted:
+            result["loglik"] = law.residual.log_density(errors)
+        if "distance" in wanted:
+            result["distance"] = law.distance(columns, errors)
+        results.append(result)
+    return results
+
+
+def _joined(parts: list[list[Results]], axis: int) -> list[Results]:
+    if len(parts) == 1:
+        return parts[0]
+    return [
+        {name: np.concatenate([piece[name] for piece in pieces], axis=axis) for name in pieces[0]}
+        for pieces in zip(*parts, strict=True)
+    ]
