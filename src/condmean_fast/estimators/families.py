@@ -1,0 +1,112 @@
+"""From the `covariance` or `noise` argument to candidates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._memory import require_floats
+from .._validation import as_floats, as_number
+from ..linalg.band import dense_covariances
+from ..models.model import Model
+from ..models.regularisers import Diagonal, Regularised, Regulariser
+from ..moments.moments import Moments, Reach
+from ..tuning.grids import Params, Pilot
+from .base import Candidate
+from .covariance_base import CovarianceEstimator
+
+
+@dataclass(frozen=True)
+class Foreign(Regulariser):
+    """Any estimator with `fit` and a dense `covariance_`."""
+
+    estimator: Any
+    center: bool
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(rows=True)
+
+    def __call__(self, moments: Moments) -> Regularised:
+        assert moments.rows is not None
+        m, p = moments.mean.shape
+        require_floats(5 * m * p * p, f"{type(self.estimator).__name__}, which is dense,", "Use a structured one.")
+        matrices = []
+        for rows, count, variance in zip(moments.rows, moments.count, moments.variance, strict=True):
+            estimator = clone(self.estimator)
+            if not self.center and "assume_centered" in estimator.get_params():
+                estimator.set_params(assume_centered=True)
+            fitted = estimator.fit(rows[: int(count)] * (np.sqrt(count) * (variance > 0)))
+            dense = getattr(fitted, "best_estimator_", fitted).covariance_
+            matrices.append(as_floats("covariance_", dense) * np.outer(variance > 0, variance > 0))
+        structure = dense_covariances(np.array(matrices))
+        return Regularised(structure.inner, structure.scale, np.zeros(m))
+
+
+class Families:
+    """The estimators that an argument lists, with their weights if it fixes them as `components_` does."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.name = name
+        members = list(value) if isinstance(value, list | tuple) else [value]
+        self.weights = None
+        if members and all(isinstance(member, tuple | list) and len(member) == 2 for member in members):
+            weights = [as_number(f"{name}'s weight", weight, positive=True) for weight, _ in members]
+            self.weights = [weight / sum(weights) for weight in weights]
+            members = [member for _, member in members]
+        self.members = members
+
+    def is_mergeable(self) -> bool:
+        if len(self.members) != 1:
+            return False
+        (member,) = self.members
+        return _is_diagonal(member) or (isinstance(member, CovarianceEstimator) and member._is_mergeable())
+
+    def candidates(self, pilot: Pilot, cv: Any, make_model: Callable[[Regulariser], Model]) -> list[Candidate]:
+        if not self.members:
+            raise ValueError(f"`{self.name}` is an empty list. Pass covariance estimators, or 'auto'.")
+        candidates = []
+        for family, member in enumerate(self.members):
+            label = {self.name: member if _is_diagonal(member) else type(member).__name__} if self.members[1:] else {}
+            for params, regulariser in self._grid(member, pilot, cv):
+                candidates.append(Candidate(label | params, make_model(regulariser), family, member))
+        if self.weights and len(candidates) != len(self.weights):
+            raise ValueError(f"`{self.name}` has fixed weights, so each of its estimators needs fixed parameters.")
+        return candidates
+
+    def _grid(self, member: Any, pilot: Pilot, cv: Any) -> list[tuple[Params, Regulariser]]:
+        if _is_diagonal(member) and pilot.n_targets:
+            return [({}, Diagonal())]
+        if isinstance(member, type) or not hasattr(member, "fit"):
+            named = "'auto', 'diagonal'" if pilot.n_targets else "'auto'"
+            raise ValueError(f"`{self.name}` must be {named}, a covariance estimator or a list of them, not {member!r}.")
+        if pilot.center and getattr(member, "assume_centered", False):
+            raise ValueError(
+                f"`{self.name}` has assume_centered=True, but the regressor centres. Pass fit_intercept=False to it."
+            )
+        if not isinstance(member, CovarianceEstimator):
+            return [({}, Foreign(member, pilot.center))]
+        grid = member._grid(pilot)
+        if not (member.cv is cv or member.cv in ("auto", cv) or (member.cv is False and len(grid) == 1)):
+            raise ValueError(
+                f"`{self.name}` has its own cv={member.cv!r}, but only the outermost estimator resamples. "
+                "Pass `cv` to the regressor instead."
+            )
+        return grid
+
+
+def frozen(candidate: Candidate) -> Any:
+    """The candidate's estimator, with every parameter fixed."""
+    if isinstance(candidate.source, CovarianceEstimator):
+        return candidate.source._frozen(candidate.params)
+    return candidate.source if _is_diagonal(candidate.source) else clone(candidate.source)
+
+
+def _is_diagonal(member: Any) -> bool:
+    return isinstance(member, str) and member == "diagonal"
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
