@@ -1,8 +1,16 @@
 cc = meson.get_compiler('c')
 
+# SciPy 1.18 names the integer type of its BLAS, which some builds make 64 bits wide.
+declaration = 'from scipy.linalg.cython_blas cimport blas_int'
+if run_command(py, '-c', 'import importlib.resources as r; exit("blas_int" not in (r.files("scipy") / "linalg/cython_blas.pxd").read_text())', check: false).returncode() != 0
+  declaration = 'ctypedef int blas_int'
+endif
+configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: {'DECLARATION': declaration})
+
 checked = get_option('boundscheck') ? 'True' : 'False'
 cython_args = [
   '-I' + meson.current_source_dir(),
+  '-I' + meson.current_build_dir(),
   '-Xlanguage_level=3,wraparound=False,cdivision=True,auto_pickle=False',
   '-Xboundscheck=@0@,initializedcheck=@0@'.format(checked),
 ]

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from os import cpu_count
@@ -27,7 +27,7 @@ def _blas() -> Any:
 
 def thread_count(n_threads: int | None = None) -> int:
     """`n_threads`, or as many as BLAS is allowed at this moment. Work inside a worker stays on that worker."""
-    if getattr(_worker, "active", False):
+    if hasattr(_worker, "abandoned"):
         return 1
     if n_threads is None:
         n_threads = min((library.num_threads for library in _blas().lib_controllers), default=cpu_count() or 1)
@@ -38,10 +38,14 @@ def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: i
     """Results in the order of the tasks, with few of them in memory at a time."""
     n_workers = min(thread_count(n_threads), len(tasks)) if len(tasks) > 1 else 1
     if n_workers == 1:
-        yield from map(function, tasks)
+        for task in tasks:
+            if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+                raise CancelledError
+            yield function(task)
         return
+    abandoned = threading.Event()  # stops the loops inside the workers, after an error or Ctrl-C
     # A pool lives for one call, because its threads would not survive a fork.
-    pool = ThreadPoolExecutor(n_workers, initializer=lambda: setattr(_worker, "active", True))
+    pool = ThreadPoolExecutor(n_workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
@@ -51,6 +55,7 @@ def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: i
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
 
 

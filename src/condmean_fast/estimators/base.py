@@ -38,6 +38,11 @@ class Estimator(BaseEstimator):
     _moments: Moments | None = None  # kept where `partial_fit` can go on from them
     _waiting_for: str | None = None  # why the rows so far do not give a fit yet
 
+    @property
+    def _settings(self) -> Any:
+        """The estimator whose `cv`, `scoring` and centring apply."""
+        return self
+
     @contextmanager
     def _fresh(self) -> Iterator[Self]:
         """An unfitted copy to work on, which replaces this estimator's state only if nothing fails."""
@@ -74,8 +79,8 @@ class Estimator(BaseEstimator):
     def _cross_validation(
         self, table: Table, whole: Moments, models: Sequence[Model], given: tuple[Any, ...], groups: ArrayLike
     ) -> CrossValidation:
-        reach = joint_reach(models)
-        folds, self.cv_ = make_folds(self.cv, given, groups, table.in_memory and self._loo_is_cheap(table, models))
+        reach, is_cheap = joint_reach(models), table.in_memory and self._loo_is_cheap(table, models)
+        folds, self.cv_ = make_folds(self._settings.cv, given, groups, is_cheap)
         check_row_count("cv", folds.fewest_training_rows, 1 + whole.centered, "each training fold")
         return CrossValidation(table, whole, folds, reach, as_flag("verbose", self.verbose))
 

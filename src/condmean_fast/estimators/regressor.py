@@ -74,26 +74,25 @@ class Regressor(RegressorMixin, Uncertainty):
 
     def _plan(self, table: Table) -> tuple[list[Candidate], Table, bool]:
         """The candidates, the columns that they read, and whether to centre."""
-        check_choice("scoring", self.scoring, ("r2", "loglik"))
-        center = as_flag("fit_intercept", self.fit_intercept)
+        check_choice("scoring", self._settings.scoring, ("r2", "loglik"))
+        center = as_flag("fit_intercept", self._settings.fit_intercept)
         candidates = self._candidates(table, center)
-        window = min(max(candidate.model.window for candidate in candidates), table.blocks[0].shape[1])
-        return candidates, table.tail(max(int(window), 1) + table.blocks[1].shape[1]), center
+        return candidates, table.for_window(max(candidate.model.window for candidate in candidates)), center
 
     def _fit(self, given: Table, groups: ArrayLike) -> None:
-        check_cv(self.cv)
+        check_cv(self._settings.cv)
         check_row_count("X", given.n_rows, 2, "a regression")
         candidates, table, center = self._plan(given)
         models, selection = [candidate.model for candidate in candidates], None
         whole = table.moments_for(joint_reach(models), center)
-        if self.cv is False:
+        if self._settings.cv is False:
             chosen, self.cv_ = self._without_search(candidates), False
         else:
             selection = self._select(self._cross_validation(table, whole, models, given.blocks, groups), candidates)
             chosen = [(weight, candidates[i]) for i, weight in selection.weights.items()]
             self._record_search(candidates, selection.scores, selection.best)
             if self._advice and not selection.beats_mean:
-                warnings.warn(f"No candidate beats predicting the mean on held-out rows. {self._advice}", stacklevel=3)
+                warnings.warn(f"No candidate beats predicting the mean on held-out rows. {self._advice}", stacklevel=2)
         self._finish(chosen, table, whole, selection)
         if self._is_mergeable():
             self._moments = whole.bare()
@@ -108,9 +107,9 @@ class Regressor(RegressorMixin, Uncertainty):
     def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
         models = [candidate.model for candidate in candidates]
         families = np.array([candidate.family for candidate in candidates])
-        is_single = not families.any() or self.scoring == "loglik"
+        is_single = not families.any() or self._settings.scoring == "loglik"
         options.setdefault("with_distances", is_single and models[0].shapes_regions)
-        return select(validation, models, families, self.scoring, fixed_weights=self._fixed_weights(), **options)
+        return select(validation, models, families, self._settings.scoring, fixed_weights=self._fixed_weights(), **options)
 
     @available_if(lambda self: self._is_mergeable())
     def partial_fit(self, X: ArrayLike, Y: ArrayLike) -> Self:

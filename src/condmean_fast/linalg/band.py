@@ -6,7 +6,7 @@ import numpy as np
 from .._lazy import lazy
 from .._kernels import kernels
 from .._typing import Array
-from .entries import from_dense, masked, widened
+from .entries import from_dense, masked, reweigh, widened
 from .operator import Operators
 from .structure import Law, Scaled, Structure, column_dots, reciprocal
 from .triangular import Triangular, multiply_band
@@ -121,10 +121,13 @@ class Identities(Bands):
         return columns
 
 
-def dense_covariances(matrices: Array) -> Scaled:
-    """Semi-definite matrices (m, p, p) as a structure. Singular ones are lifted just clear of rounding."""
-    scale = np.sqrt(np.maximum(matrices.diagonal(0, 1, 2), 0))
-    inverse = reciprocal(scale)
-    correlation = from_dense(matrices * inverse[:, :, None] * inverse[:, None], matrices.shape[1])
+def band_covariances(bands: Array) -> Scaled:
+    """Semi-definite bands (m, p, width) as a structure. Singular ones are lifted just clear of rounding."""
+    scale = np.sqrt(np.maximum(bands[:, :, 0], 0))
+    correlation = reweigh(bands, np.ones(bands.shape[2]), reciprocal(scale))
     correlation[:, :, 0] = 1
-    return Scaled(Bands(correlation).adjusted(1e-11 * matrices.shape[1]), scale)
+    return Scaled(Bands(correlation).adjusted(1e-11 * bands.shape[2]), scale)
+
+
+def dense_covariances(matrices: Array) -> Scaled:
+    return band_covariances(from_dense(matrices, matrices.shape[1]))

@@ -55,9 +55,9 @@ class Folds:
             size = 8 * reach.floats(table.n_rows, table.n_columns)
             n_batches = -(-n_batches // max(BATCH_BYTES // size, 1))
         parts = slices(len(self.splits), -(-len(self.splits) // n_batches))
-        return [lambda part=part: self._batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
+        return [lambda part=part: self.batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
 
-    def _batch(self, table: Table, whole: Moments, reach: Reach, part: slice) -> FoldBatch:
+    def batch(self, table: Table, whole: Moments, reach: Reach, part: slice) -> FoldBatch:
         splits, sizes = self.splits[part], self.sizes[part]
         valid = np.arange(sizes.max()) < sizes[:, None]
         test = np.zeros(valid.shape, dtype=np.intp)

@@ -40,6 +40,10 @@ class Table:
             return self
         return replace(self, blocks=(self.blocks[0][:, skip:], *self.blocks[1:]), skipped=self.skipped + skip)
 
+    def for_window(self, window: float) -> Self:
+        """The responses and the last `window` covariates, or at least one."""
+        return self.tail(int(max(min(window, self.blocks[0].shape[1]), 1)) + self.blocks[1].shape[1])
+
     def moments(
         self,
         reach: Reach,

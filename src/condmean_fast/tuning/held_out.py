@@ -74,7 +74,7 @@ class CrossValidation:
         groups = slices(len(models), group_size)
         results = []
         for group in with_progress(groups, len(groups), "Candidates", self.progress and len(self.batches) == 1):
-            laws = [model.law(batch.moments) for model in models[group]]
+            laws = list(imap(lambda model: model.law(batch.moments), models[group], n_threads=1))
             width = max(law.n_columns for law in laws)
             assess = partial(
                 _assess,

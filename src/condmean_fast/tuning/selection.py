@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._memory import BATCH_BYTES
+from .._memory import BATCH_BYTES, require_floats
 from .._typing import Array
 from ..models.model import Model
 from .blend import blend_weights
@@ -93,6 +93,19 @@ def select(
         distances = results[heaviest]["distance"][first]
     blended = np.einsum("nc,ncq->nq", row_weights, residuals)[first]
     return Selection(row_scores.mean(axis=0), chosen, int(_first_best(totals[-1:])[0]), beats_mean, rows, blended, distances)
+
+
+def select_per_response(validation: CrossValidation, models: Sequence[Model]) -> tuple[Selection, Array]:
+    """Let each response pick its own candidate. Also returns those picks, (q,)."""
+    folds, q = validation.folds, models[0].n_responses
+    require_floats(3 * len(models) * len(folds.rows) * q, "Tuning each response", "Fit fewer responses at a time.")
+    results = validation.evaluate(models, {"residual"})
+    residuals = np.stack([result["residual"] for result in results], axis=1)
+    picks = _leave_each_out(folds.totals(residuals**2)).argmin(axis=1)
+    nested = np.take_along_axis(residuals, np.repeat(picks[:-1], folds.sizes, axis=0)[:, None], axis=1)[:, 0]
+    scores = 1 - np.array([result["loss"].mean() for result in results])
+    (rows, first), best = np.unique(folds.rows, return_index=True), int(scores.argmax())
+    return Selection(scores, {best: 1.0}, best, True, rows, nested[first], None), picks[-1]
 
 
 def _leave_each_out(per_fold: Array) -> Array:

@@ -1,0 +1,130 @@
+# Inverse-Wishart draws from standard variates that the caller supplies.
+
+cdef enum:
+    ROW_PANEL = 96
+
+
+def exact_draws(const double[:, ::1] root, const double[:, ::1] normals, const double[:, ::1] chi_squares,
+                double[:, ::1] bartlett, double[:, :, ::1] roots_out, double[:, :, ::1] bands_out):
+    """M = root B⁻¹ for each Bartlett factor B, and the band of M Mᵀ. Costs p³ / 3 flops a draw.
+
+    `bartlett` is scratch. `roots_out` holds every M, or only the last if its length is 1; its upper triangle is zero.
+    """
+    cdef Py_ssize_t p = root.shape[0], width = bands_out.shape[2], i, j, d, stop
+    cdef double* draw
+    with nogil:
+        for i in range(bands_out.shape[0]):
+            draw = &roots_out[min(i, roots_out.shape[0] - 1), 0, 0]
+            for j in range(p):
+                copy(&normals[i, j * (j - 1) // 2], j, &bartlett[j, 0])
+                bartlett[j, j] = sqrt(chi_squares[i, j])
+                copy(&root[j, 0], j + 1, draw + j * p)
+            # Both factors are triangular, so a panel of rows needs only the columns up to its own.
+            for j from 0 <= j < p by ROW_PANEL:
+                stop = min(j + ROW_PANEL, p)
+                divide_by_lower(draw + j * p, stop - j, &bartlett[0, 0], stop, p)
+            for j in range(p):
+                for d in range(width):
+                    bands_out[i, j, d] = dot(draw + j * p, draw + (j + d) * p, j + 1) if j + d < p else 0
+
+
+cdef inline void drop_first(double* factor, Py_ssize_t size, Py_ssize_t pitch, double* removed) noexcept nogil:
+    """Take the first variable out of a Cholesky factor, stored as factor[t, i] = L[i, t], by Givens rotations."""
+    cdef Py_ssize_t t, i
+    cdef const double* column
+    cdef double norm, cosine, sine, value
+    copy(factor + 1, size - 1, removed)
+    for t in range(size - 1):
+        column = factor + (t + 1) * pitch + 1
+        norm = sqrt(column[t] * column[t] + removed[t] * removed[t])
+        cosine, sine = column[t] / norm, removed[t] / norm
+        for i in range(t, size - 1):
+            value = column[i]
+            factor[t * pitch + i] = cosine * value + sine * removed[i]
+            removed[i] = cosine * removed[i] - sine * value
+
+
+def window_factors(const double[:, ::1] band, Py_ssize_t start, double[:, ::1] state, double[:, :, ::1] out):
+    """The transposed Cholesky factor of the window that ends at each column from `start` on, O(width²) a column.
+
+    `state` carries the last factor from call to call. Returns False if a window is not positive definite.
+    """
+    cdef Py_ssize_t size = state.shape[0], j, t, i, known
+    cdef Scratch work = Scratch(size)
+    cdef double* rest = work.data
+    cdef double pivot
+    cdef bint definite = True
+    with nogil:
+        for j in range(start, start + out.shape[0]):
+            known = min(j, size - 1)
+            if j >= size:
+                drop_first(&state[0, 0], size, size, rest)
+            for t in range(known):
+                rest[t] = band[j - known + t, known - t]
+            pivot = band[j, 0]
+            for t in range(known):
+                state[t, known] = rest[t] / state[t, t]
+                pivot -= state[t, known] * state[t, known]
+                for i in range(t + 1, known):
+                    rest[i] -= state[t, known] * state[t, i]
+            definite &= pivot > 0
+            state[known, known] = sqrt(pivot)
+            copy(&state[0, 0], size * size, &out[j - start, 0, 0])
+    return definite
+
+
+def windowed_draws(const double[:, :, ::1] factors, Py_ssize_t start, const double[:, :, ::1] normals,
+                   const double[:, ::1] chi_squares, double[:, ::1] state, double[:, :, ::1] bands_out):
+    """Extend each draw by the columns from `start` on, regressing each on its window. Costs O(width²) a column.
+
+    The vectors run across the draws, the last axis of the variates. For each vector of draws, `state` carries their
+    covariances within the window, with variable j at place j % width.
+    """
+    cdef Py_ssize_t size = factors.shape[1], width = bands_out.shape[2], n_draws = chi_squares.shape[1]
+    cdef Py_ssize_t draw, column, j, t, i, known, place, first, lane, d
+    cdef Scratch work = Scratch(3 * (size + 4) * LANES)
+    cdef vec* slopes = <vec*>work.data
+    cdef vec* placed = slopes + size + 4
+    cdef vec* cross = placed + size + 4
+    cdef vec* covariance
+    cdef const double* factor
+    cdef vec variance, deviation, value, a, b, c, e
+    with nogil:
+        for draw from 0 <= draw < n_draws by LANES:
+            covariance = <vec*>(&state[0, 0] + draw * state.shape[1])
+            for column in range(factors.shape[0]):
+                j, factor = start + column, &factors[column, 0, 0]
+                known = min(j, size - 1)
+                variance = splat(factor[known * size + known] ** 2) / load(&chi_squares[column, draw])
+                for lane in range(LANES):
+                    (<double*>&deviation)[lane] = sqrt((<double*>&variance)[lane])
+
+                first = (j - known) % size
+                for t in range(known - 1, -1, -1):
+                    value = factor[t * size + known] + deviation * load(&normals[column, t, draw])
+                    for i in range(known - 1, t, -1):
+                        value = value - factor[t * size + i] * slopes[i]
+                    slopes[t] = value * (1 / factor[t * size + t])
+                    placed[first + t - size * (first + t >= size)] = slopes[t]
+                place = j % size
+                for t in range(known if j < size else place, size if j < size else place + 1):
+                    placed[t] = splat(0)
+
+                # Four rows at a time; `state` has spare rows for the overrun.
+                for t from 0 <= t < size by 4:
+                    a = b = c = e = splat(0)
+                    for i in range(size):
+                        a = a + covariance[t * size + i] * placed[i]
+                        b = b + covariance[(t + 1) * size + i] * placed[i]
+                        c = c + covariance[(t + 2) * size + i] * placed[i]
+                        e = e + covariance[(t + 3) * size + i] * placed[i]
+                    cross[t], cross[t + 1], cross[t + 2], cross[t + 3] = a, b, c, e
+                for t in range(size):
+                    covariance[t * size + place] = covariance[place * size + t] = cross[t]
+                    variance = variance + cross[t] * placed[t]
+                covariance[place * size + place] = cross[place] = variance
+
+                for d in range(min(width, j + 1)):
+                    t = place - d + size * (d > place)
+                    for lane in range(LANES):
+                        bands_out[draw + lane, j - d, d] = (<double*>(cross + t))[lane]

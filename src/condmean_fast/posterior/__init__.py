@@ -1,0 +1,1 @@
+"""The inverse-Wishart posterior, as one more source of stacked moments."""
