@@ -112,7 +112,7 @@ class CoefficientRegion:
             warnings.warn(
                 "The paper's covariance of A* is nearly singular, because two canonical R² (or one, twice) sum to "
                 "about 1. Use method='calibrated'.",
-                stacklevel=3,
+                stacklevel=2,
             )
 
     def statistic(self, coef: ArrayLike) -> float:

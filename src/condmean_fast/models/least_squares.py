@@ -1,0 +1,131 @@
+"""Least squares and reduced-rank regression, from one decomposition of each sample's covariates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._lazy import lazy
+from .._typing import Array
+from .._validation import TooFewRows
+from ..linalg.band import dense_covariances
+from ..linalg.operator import LowRankTerm, Operators
+from ..linalg.ridge import Ridges, Spectrum
+from ..linalg.structure import Law, Scaled, Structure, reciprocal
+from ..moments.moments import Moments, Reach
+from ..moments.table import Table
+from .model import Model
+
+
+class RowModel(Model):
+    """A regression that works on the rows."""
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(rows=True)
+
+    def split(self, moments: Moments) -> tuple[Array, Array]:
+        """The covariates (m, n, p0) and responses (m, n, q), centred and over √n. Constant columns are zero."""
+        rows = moments.rescaled(False)[0].rows
+        assert rows is not None
+        return rows[:, :, : -self.n_responses], rows[:, :, -self.n_responses :]
+
+    def projection(self, moments: Moments) -> "Projection":
+        return moments.shared("projection", None, lambda: Projection(*self.split(moments)))
+
+    def law_of(self, operator: Operators, moments: Moments, inflation: Array | float = 1.0) -> Law:
+        """With the covariance of the training residuals."""
+
+        def residual() -> Structure:
+            covariates, responses = self.split(moments)
+            errors = (responses - operator.apply(covariates.mT).mT) * np.sqrt(np.reshape(inflation, (-1, 1, 1)))
+            if errors.shape[2] < errors.shape[1]:
+                return dense_covariances(errors.mT @ errors)
+            # With more responses than rows that matrix is singular, so it is averaged with its diagonal.
+            scale = np.linalg.norm(errors, axis=1)
+            return Scaled(Ridges(Spectrum(errors * reciprocal(scale)[:, None]), 1.0), scale / np.sqrt(2))
+
+        return Law(operator, residual)
+
+
+def factored(left: Array, right: Array) -> Operators:
+    """The maps left (m, q, r) @ right (m, r, p0)."""
+    m, q, _ = left.shape
+    return Operators(q, np.zeros((m, 0, 0)), LowRankTerm(left, right, np.ones((m, right.shape[2]))))
+
+
+class Projection:
+    """Minimum-norm least squares: X @ basis.mT has orthonormal or zero columns, and `scores` is its transpose times Y."""
+
+    def __init__(self, covariates: Array, responses: Array) -> None:
+        _, n, p = covariates.shape
+        # Scaling changes nothing for independent columns, and keeps their units out of the test for rank.
+        scale = reciprocal(np.linalg.norm(covariates, axis=1))[:, None] if p < n else 1.0
+        spectrum = Spectrum(covariates * scale)
+        values = spectrum.values
+        if ((values > 1e-7 * values[:, :1]) | (np.arange(values.shape[1]) >= _row_rank(covariates))).all():
+            self.basis = spectrum.loadings * reciprocal(values * (values > 1e-7 * values[:, :1]))[:, :, None]
+        else:  # the Gram matrix has lost too many digits
+            _, singular, right = np.linalg.svd(spectrum.rows, full_matrices=False)
+            self.basis = right * reciprocal(singular * (singular > 1e-11 * singular[:, :1]))[:, :, None]
+        self.basis *= scale
+        self.rank = self.basis.any(axis=2).sum(axis=1)
+        self.scores = self.basis @ (covariates.mT @ responses) if p < n else (self.basis @ covariates.mT) @ responses
+
+    @lazy
+    def fitted_components(self) -> tuple[Array, Array, Array]:
+        """The singular values (m, r) and right vectors V (m, r, q) of the fitted values, and V @ coef (m, r, p0)."""
+        left, singular, right = np.linalg.svd(self.scores, full_matrices=False)
+        return singular, right, (left * singular[:, None]).mT @ self.basis
+
+
+def _row_rank(covariates: Array) -> Array:
+    """How many components centred, zero-padded rows are sure to be able to have, (m, 1)."""
+    return covariates.any(axis=2).sum(axis=1, keepdims=True) - 1
+
+
+@dataclass(frozen=True)
+class OrdinaryLeastSquares(RowModel):
+    n_responses: int
+
+    def degrees(self, moments: Moments) -> Array:
+        """Of the residuals, (m,)."""
+        return moments.count - moments.centered - self.projection(moments).rank
+
+    def law(self, moments: Moments) -> Law:
+        projection, degrees = self.projection(moments), self.degrees(moments)
+        if degrees.min() < 1:
+            p0 = projection.basis.shape[2]
+            raise TooFewRows(
+                f"Least squares on {p0} features needs at least {p0 + 2} training rows, but has "
+                f"{moments.count.min():g} (n_samples, less those that `cv` holds out). Pass more rows, or use "
+                "BootstrapLasso or InverseRegression."
+            )
+        operator = Operators(self.n_responses, projection.scores.mT @ projection.basis)
+        return self.law_of(operator, moments, moments.count / degrees)
+
+    def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
+        projection, (covariates, responses) = self.projection(whole), self.split(whole)
+        orthonormal = covariates[0] @ projection.basis[0].T
+        spare = 1 - whole.centered / table.n_rows - np.einsum("nr,nr->n", orthonormal, orthonormal)
+        if spare.min() < 1e-8 or self.degrees(whole)[0] < 2:
+            return None
+        errors = (responses[0] - orthonormal @ projection.scores[0]) * np.sqrt(table.n_rows) / spare[:, None]
+        return errors, np.zeros(table.n_rows)
+
+
+@dataclass(frozen=True)
+class RankReduction(RowModel):
+    """Truncate the singular values s of the fitted values, and shrink them by max(1 - alpha / s^(gamma + 1), 0)."""
+
+    rank: int
+    alpha: float
+    gamma: float
+    n_responses: int
+
+    def law(self, moments: Moments) -> Law:
+        singular, right, coef = (part[:, : self.rank] for part in self.projection(moments).fitted_components)
+        singular = singular * np.sqrt(moments.count)[:, None]
+        # Raising a ratio of at most 1 to the power cannot overflow.
+        threshold = self.alpha ** (1 / (self.gamma + 1))
+        kept = 1 - np.minimum(threshold * reciprocal(singular), 1) ** (self.gamma + 1)
+        return self.law_of(factored(right.mT * kept[:, None], coef), moments)
