@@ -1,14 +1,59 @@
-"""The lists of estimators that "auto" stands for."""
+"""The lists of estimators that "auto" stands for.
+
+A structure appears twice, with short and with long reach, where blending both winners measured better than choosing
+between them. Each grid is the smallest that lost nothing on two dozen real and simulated sets.
+"""
 
 from typing import Any
 
+from ..tuning import grids
 from ..tuning.grids import Pilot
 from .covariance import BandedCovariance, BandedPrecision, RidgeCovariance, TaperedCovariance
 
+# Factors and ridge decompose a matrix of order min(n, p) in every fold, so beyond this they are left out.
+MAX_DECOMPOSED_ORDER = 2000
+# Gaspari-Cohn's taper keeps what the factors leave semi-definite, so the floor only has to clear rounding.
+_FLOOR = 1e-7
+
 
 def covariances(pilot: Pilot) -> list[Any]:
-    return [TaperedCovariance(), TaperedCovariance(n_factors="auto"), BandedPrecision(), RidgeCovariance()]
+    lags = _Lags(pilot)
+    estimators: list[Any] = [
+        TaperedCovariance(k=lags([4, 8, 16, 64], 4), eps=0.1, taper="gaspari-cohn"),
+        BandedPrecision(k=lags([1, 2, 4]), ridge=[0.3, 0.1, 0.01, 1e-4]),
+        BandedPrecision(k=lags([8, 16, 32]), ridge=[1.0, 0.3, 0.1, 0.01, 1e-3, 1e-4]),
+    ]
+    if _can_decompose(pilot):
+        for counts in _factor_counts(pilot, [1, 2], [4, 8, 12]):
+            estimators.append(TaperedCovariance(k=lags([6, 24], 4), eps=_FLOOR, n_factors=counts, taper="gaspari-cohn"))
+        estimators.append(RidgeCovariance())
+    return estimators
 
 
 def noises(pilot: Pilot) -> list[Any]:
-    return ["diagonal", BandedCovariance(k=0, n_factors="auto"), BandedPrecision(), RidgeCovariance()]
+    lags, ridges = _Lags(pilot), grids.ridges(1, per_decade=1, highest=0)[:-1]
+    estimators: list[Any] = ["diagonal", *(BandedPrecision(k=k, ridge=ridges) for k in lags([4, 32]))]
+    if _can_decompose(pilot):
+        for counts in _factor_counts(pilot, [1, 2, 3, 5, 8, 12, 20]):
+            estimators.append(BandedCovariance(k=0, eps=_FLOOR, n_factors=counts))
+        estimators.append(RidgeCovariance())
+    return estimators
+
+
+class _Lags:
+    """Clips lists of lags to the number of variables."""
+
+    def __init__(self, pilot: Pilot) -> None:
+        self.most = pilot.n_variables - 1
+
+    def __call__(self, lags: list[int], stretch: int = 1) -> list[int]:
+        return sorted({min(lag, stretch * self.most) for lag in lags})
+
+
+def _can_decompose(pilot: Pilot) -> bool:
+    return min(pilot.n_rows, pilot.n_variables) <= MAX_DECOMPOSED_ORDER
+
+
+def _factor_counts(pilot: Pilot, *lists: list[int]) -> list[list[int]]:
+    most = grids.most_factors(pilot)
+    return [kept for counts in lists if (kept := [count for count in counts if count <= most])]

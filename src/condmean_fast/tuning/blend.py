@@ -5,16 +5,16 @@ from scipy.optimize import nnls
 
 from .._typing import Array
 
-# Adds this share of each candidate's own error to the objective, which averages near-ties.
-SMOOTHING = 0.02
+# The objective also holds this many rows' worth of each candidate's own error, which averages near-ties when rows are few.
+_SMOOTHING_ROWS = 8
 
 
-def blend_weights(gram: Array) -> Array:
+def blend_weights(gram: Array, n_rows: int) -> Array:
     """The weights, at least 0 and summing to 1, that minimise the blend's error, from the residuals' Gram matrix."""
     errors = gram.diagonal()
     if not errors.min() > 0:
         return np.eye(len(gram))[errors.argmin()]
-    loaded = (gram + SMOOTHING * np.diag(errors)) / errors.min()
+    loaded = (gram + _SMOOTHING_ROWS / n_rows * np.diag(errors)) / errors.min()
     # Least squares pulls the sum of the weights towards 1; rescaling the solution then solves the constrained problem.
     design = np.vstack([np.linalg.cholesky(loaded).T, np.ones(len(gram))])
     weights = nnls(design, np.eye(len(design))[-1], maxiter=30 * len(gram))[0]

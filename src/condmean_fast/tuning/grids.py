@@ -88,9 +88,12 @@ def bandwidths(pilot: Pilot, least: int, most: int) -> list[int]:
     return sorted({min(max(k, least), most) for k in (least, *_BANDWIDTHS)})
 
 
+def most_factors(pilot: Pilot) -> int:
+    return min(pilot.n_rows, pilot.n_variables) // 2
+
+
 def factor_counts(pilot: Pilot) -> list[int]:
-    most = min(pilot.n_rows, pilot.n_variables) // 3
-    return [count for count in (0, 1, 2, 3, 5, 8, 12, 20) if count <= most]
+    return [count for count in (0, 1, 2, 3, 5, 8, 12, 20) if count <= most_factors(pilot)]
 
 
 def multiples(unit: float, factors: Iterable[float]) -> list[float]:

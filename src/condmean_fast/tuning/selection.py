@@ -78,7 +78,7 @@ def select(
         scaled = residuals * np.sqrt(validation.loss_weights(q))
         grams = _leave_each_out(folds.totals(scaled @ scaled.mT))
         for weight, place, gram in zip(weights, places, grams, strict=True):
-            weight[place] = blend_weights(gram[np.ix_(place, place)])
+            weight[place] = blend_weights(gram[np.ix_(place, place)], len(folds.rows))
 
     chosen = {int(used[i]): float(weights[-1, i]) for i in np.argsort(-weights[-1], kind="stable") if weights[-1, i]}
     row_weights = np.repeat(weights[:-1], folds.sizes, axis=0)
