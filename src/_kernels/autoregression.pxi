@@ -1,5 +1,35 @@
 # Regression of each variable on those just before it: the inverse of every diagonal block of a band.
 
+cdef enum:
+    ABREAST = 4  # vectors in flight, which hides the latency of their sums
+
+
+cdef inline void raise_order(const double* entries, double* forward, double* backward, Py_ssize_t pitch,
+                             Py_ssize_t order, double* forward_variance, double* backward_variance) noexcept nogil:
+    """Let a run of variables, and those `order` before them, each enter the other's regression."""
+    cdef vec covariance[ABREAST]
+    cdef vec forward_gain[ABREAST]
+    cdef vec backward_gain[ABREAST]
+    cdef vec f, b
+    cdef Py_ssize_t t, v, j
+    for v in range(ABREAST):
+        covariance[v] = splat(0)
+    for t in range(order):
+        for v in range(ABREAST):
+            f, b = load(forward + t * pitch + v * LANES), load(entries + (order - t) * pitch - t + v * LANES)
+            covariance[v] = covariance[v] + f * b
+    for v in range(ABREAST):
+        f, b = load(forward_variance + v * LANES), load(backward_variance + v * LANES)
+        forward_gain[v], backward_gain[v] = covariance[v] / b, covariance[v] / f
+        store(forward_variance + v * LANES, f - forward_gain[v] * covariance[v])
+        store(backward_variance + v * LANES, b - backward_gain[v] * covariance[v])
+    for t in range(order + 1):
+        for v in range(ABREAST):
+            j = v * LANES
+            f, b = load(forward + t * pitch + j), load(backward + (order - t) * pitch + j)
+            store(forward + t * pitch + j, f - forward_gain[v] * b)
+            store(backward + (order - t) * pitch + j, b - backward_gain[v] * f)
+
 
 def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] out):
     """The lower triangular band T for which Tᵀ T sums the inverses of the blocks of A + ridge I, less their overlaps.
@@ -8,7 +38,8 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
     O(p width²). Returns False if a block is not positive definite.
     """
     cdef Py_ssize_t p = out.shape[1], width = out.shape[2], halo = width - 1
-    cdef Py_ssize_t length = min(max(96, 2 * width), p), pitch = (whole_lines(length + halo + LANES) // 8 | 1) * 8
+    cdef Py_ssize_t length = min(max(128, 4 * width), p)
+    cdef Py_ssize_t pitch = (whole_lines(length + halo + ABREAST * LANES) // 8 | 1) * 8
     cdef Py_ssize_t i, start, count, j, t, order, variable
     cdef Scratch work = Scratch((3 * width + 2) * pitch)
     cdef double* entries = work.data                     # [t, j]: A[j, j - t]
@@ -16,8 +47,6 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
     cdef double* backward = forward + width * pitch      # [t, j]: weight of j + t in the residual of j given its future
     cdef double* forward_variance = backward + width * pitch
     cdef double* backward_variance = forward_variance + pitch
-    cdef double* past
-    cdef vec covariance, forward_gain, backward_gain, f, b
     cdef bint definite = True
     with nogil:
         for i in range(out.shape[0]):
@@ -35,21 +64,9 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
                     forward_variance[j] = backward_variance[j] = entries[j]
 
                 for order in range(1, width):
-                    for j from order <= j < count by LANES:
-                        past = backward + order * pitch + j - order
-                        covariance = splat(0)
-                        for t in range(order):
-                            covariance = covariance + (load(forward + t * pitch + j)
-                                                       * load(entries + (order - t) * pitch + j - t))
-                        forward_gain = covariance / load(backward_variance + j - order)
-                        backward_gain = covariance / load(forward_variance + j)
-                        for t in range(order + 1):
-                            f, b = load(forward + t * pitch + j), load(past - t * pitch)
-                            store(forward + t * pitch + j, f - forward_gain * b)
-                            store(past - t * pitch, b - backward_gain * f)
-                        store(forward_variance + j, load(forward_variance + j) - forward_gain * covariance)
-                        store(backward_variance + j - order,
-                              load(backward_variance + j - order) - backward_gain * covariance)
+                    for j from order + max(halo - start, 0) <= j < count by ABREAST * LANES:
+                        raise_order(entries + j, forward + j, backward + j - order, pitch, order,
+                                    forward_variance + j, backward_variance + j - order)
 
                 for j in range(halo, count):
                     variable = start - halo + j

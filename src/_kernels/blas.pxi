@@ -1,10 +1,28 @@
 # The only calls to BLAS and LAPACK. Matrices here are row-major, which BLAS sees as their transposes.
-# Python refuses a dense matrix that is too large for memory long before its order could overflow a `blas_int`.
+# Sizes fit a `blas_int`: bands come here only if `fits_blas`, and dense matrices would have exhausted memory first.
 
-from scipy.linalg.cython_blas cimport dtrsm
-from scipy.linalg.cython_lapack cimport dgesvd
+from scipy.linalg.cython_blas cimport dtbsv, dtrsm
+from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf
 
 include "blas_int.pxi"
+
+
+cdef inline bint fits_blas(Py_ssize_t p, Py_ssize_t width) noexcept nogil:
+    return p * width < 2147483647
+
+
+cdef Py_ssize_t lapack_cholesky(double* band, Py_ssize_t p, Py_ssize_t width) noexcept nogil:
+    """Overwrite a band with its factor. Returns -1, or the column of the first pivot that is not positive."""
+    cdef blas_int n = p, k = width - 1, ld = width, info = 0
+    dpbtrf(b"L", &n, &k, band, &ld, &info)
+    return info - 1
+
+
+cdef void blas_band_solve(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose, double* x) noexcept nogil:
+    """x = L⁻¹ x or L⁻ᵀ x."""
+    cdef blas_int n = p, k = width - 1, ld = width, step = 1
+    cdef char mode = c"T" if transpose else c"N"
+    dtbsv(b"L", &mode, b"N", &n, &k, <double*>lower, &ld, x, &step)
 
 
 cdef void divide_by_lower(double* rows, Py_ssize_t n_rows, const double* lower, Py_ssize_t order,

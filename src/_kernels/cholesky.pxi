@@ -3,6 +3,7 @@
 
 cdef enum:
     FACTORED = -1
+    NARROW = 10   # the widest band whose loops are unrolled into registers
     HISTORY = 64  # columns eliminated between two moves of the workspace
 
 
@@ -88,6 +89,48 @@ cdef inline Py_ssize_t factor_panels(const double* band, Py_ssize_t p, Py_ssize_
     return FACTORED
 
 
+cdef inline Py_ssize_t factor_narrow(const double* band, Py_ssize_t p, int width, double shift,
+                                     double* out) noexcept nogil:
+    """`factor` for a constant width. No step waits for memory, which sets the pace of the general loop."""
+    cdef double pending[NARROW][NARROW]  # [a, d]: what earlier columns add to lag d of column j + a
+    cdef double column[NARROW]
+    cdef double inverse, multiplier
+    cdef Py_ssize_t j
+    cdef int a, d
+    for a in range(width):
+        for d in range(width):
+            pending[a][d] = shift if d == 0 else 0
+    for j in range(p):
+        for d in range(width):
+            column[d] = band[j * width + d] + pending[0][d]
+        if not column[0] > 0:
+            return j
+        inverse = 1 / column[0]
+        for a in range(width - 1):
+            multiplier = column[a + 1] * inverse
+            for d in range(width - 1):
+                if a + d < width - 1:
+                    pending[a][d] = pending[a + 1][d] - multiplier * column[a + 1 + d]
+        if out != NULL:
+            inverse *= sqrt(column[0])
+            for d in range(width):
+                out[j * width + d] = column[d] * inverse
+    for j in range(max(p - width + 1, 0), p if out != NULL else 0):
+        clear(out + j * width + p - j, width - p + j)
+    return FACTORED
+
+
+cdef Py_ssize_t factor_in_lapack(const double* band, Py_ssize_t p, Py_ssize_t width, double shift,
+                                 double* out) noexcept nogil:
+    cdef Py_ssize_t j, inside
+    for j in range(p):
+        inside = min(width, p - j)
+        copy(band + j * width, inside, out + j * width)
+        clear(out + j * width + inside, width - inside)
+        out[j * width] += shift
+    return lapack_cholesky(out, p, width)
+
+
 cdef Py_ssize_t factor(const double* band, Py_ssize_t p, Py_ssize_t width, double shift,
                        double* work, double* out) noexcept nogil:
     """Factor A + shift I = L Lᵀ into `out`, unless that is NULL. Costs O(p width²).
@@ -95,7 +138,29 @@ cdef Py_ssize_t factor(const double* band, Py_ssize_t p, Py_ssize_t width, doubl
     `work` holds `factor_work(width)` doubles, zero at first use. Returns FACTORED, or the column of the first pivot
     that is not positive.
     """
-    if width > 4 * LANES:
+    if width == 1:
+        return factor_narrow(band, p, 1, shift, out)
+    elif width == 2:
+        return factor_narrow(band, p, 2, shift, out)
+    elif width == 3:
+        return factor_narrow(band, p, 3, shift, out)
+    elif width == 4:
+        return factor_narrow(band, p, 4, shift, out)
+    elif width == 5:
+        return factor_narrow(band, p, 5, shift, out)
+    elif width == 6:
+        return factor_narrow(band, p, 6, shift, out)
+    elif width == 7:
+        return factor_narrow(band, p, 7, shift, out)
+    elif width == 8:
+        return factor_narrow(band, p, 8, shift, out)
+    elif width == 9:
+        return factor_narrow(band, p, 9, shift, out)
+    elif width == 10:
+        return factor_narrow(band, p, 10, shift, out)
+    elif width > 200 and out != NULL and fits_blas(p, width):  # where our workspace would outgrow the cache
+        return factor_in_lapack(band, p, width, shift, out)
+    elif width > 16:
         return factor_panels(band, p, width, shift, work, out, 4)
     return factor_panels(band, p, width, shift, work, out, 1)
 

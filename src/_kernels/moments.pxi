@@ -9,78 +9,90 @@ cdef struct MomentJob:
     Py_ssize_t n_targets, target_pitch
 
 
+cdef struct Strip:
+    # The running sums of a few hundred columns and their halo. All arrays but the last have rows `pitch` apart.
+    Py_ssize_t column, count, pitch, span
+    double* sums
+    double* squares
+    double* crosses
+    double* products  # (count + 8, span)
+
+
+cdef inline void add_tile(const MomentJob* job, Strip strip, Tile tile, Tile upcoming, double* packed) noexcept nogil:
+    cdef Py_ssize_t pitch = strip.pitch, span = strip.span, remaining = job.table.n_columns - strip.column, i, j
+    cdef Ahead ahead = look_ahead(job.table, upcoming)
+    pack(job.table, tile, Packed(packed, pitch, strip.sums, strip.squares))
+    # Four columns share the vectors that start just after the first of them, so lag 0 is left to `pack`.
+    # The groups start one column early, which puts those vectors on aligned addresses.
+    for j from 0 <= j < (strip.count + 1 if span else 0) by 4:
+        product_4(vectors_for(min(span, remaining - j)), tile.n_rows, packed + j - 1, 1, pitch, packed + j, pitch,
+                  strip.products + j * span, span, next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
+    for i in range(0, job.target_pitch, 4):
+        for j from 0 <= j < strip.count by 2 * LANES:
+            product_4(2, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
+                      packed + j, pitch, strip.crosses + i * pitch + j, pitch,
+                      next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
+
+
+cdef inline bint finish_strip(const MomentJob* job, Strip strip, double* mean, double* band,
+                              double* border) noexcept nogil:
+    """Turn shifted sums into moments. Returns whether they are finite."""
+    cdef Py_ssize_t width = job.width, i, j, d
+    cdef double inverse = 1 / job.total_weight, finite = 0, offset
+    cdef double* offsets = strip.sums
+    cdef double* out
+    cdef const double* lagged
+    for j in range(strip.count + width - 1):
+        offsets[j] = strip.sums[j] * inverse if job.center else 0
+    for j in range(strip.count):
+        out, offset = band + (strip.column + j) * width, offsets[j]
+        lagged = strip.products + (j + 1) * strip.span + (j + 1) % 4 - 1
+        mean[strip.column + j] = job.table.shift[strip.column + j] + offset
+        finite += 0 * strip.squares[j]
+        out[0] = max(strip.squares[j] * inverse - offset * offset, 0.0)
+        for d in range(1, width):
+            out[d] = lagged[d] * inverse - offset * offsets[j + d]
+    for i in range(job.n_targets):
+        for j in range(strip.count):
+            border[i * job.table.n_columns + strip.column + j] = strip.crosses[i * strip.pitch + j] * inverse
+    return finite == 0
+
+
 cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t stop,
                             double* mean, double* band, double* border) noexcept nogil:
     """Fill columns start to stop of mean (p,), band (p, width) and border (n_targets, p).
 
     Costs 2 n (width + n_targets) flops a column. Returns 0, 1 if a result is not finite, or NO_MEMORY.
     """
-    cdef const Table* table = job.table
-    cdef Py_ssize_t p = table.n_columns, width = job.width, i, j, d, count, n_groups
+    cdef Py_ssize_t n_rows = job.table.n_rows, halo = job.width - 1, first, row
     # Measured on Zen 3: arithmetic wants tall tiles, and a pass that only reads wants long rows.
-    cdef bint streaming = width == 1 and not is_column_major(&table.blocks[0])
-    cdef Py_ssize_t height = 8 if streaming else 32, length = min(1024 if streaming else 256, stop - start)
-    # Four columns share the vectors that start just after the first of them, so lag 0 is left to `pack`.
-    cdef Py_ssize_t n_vectors = vectors_for(width + 2) if width > 1 else 0
-    cdef Py_ssize_t span = n_vectors * LANES
-    cdef Py_ssize_t pitch = (whole_lines(length + span + 4 * LANES + 8) // 8 | 1) * 8  # odd, to spread over the cache
+    cdef bint only_reads = halo == 0 and not is_column_major(&job.table.blocks[0])
+    cdef Py_ssize_t height = 8 if only_reads else 32, length = min(1024 if only_reads else 256, stop - start)
+    cdef Py_ssize_t span = vectors_for(halo + 3) * LANES if halo else 0
+    cdef Py_ssize_t pitch = (whole_lines(length + span + 40) // 8 | 1) * 8  # odd, to spread the rows over the cache
     cdef Py_ssize_t n_sums = (2 + job.target_pitch) * pitch + (length + 8) * span
     cdef double* memory = allocate(8 + height * pitch + n_sums)
     if memory == NULL:
         return NO_MEMORY
     cdef double* packed = memory + 8
     cdef double* sums = packed + height * pitch
-    cdef double* squares = sums + pitch
-    cdef double* crosses = squares + pitch
-    cdef double* products = crosses + job.target_pitch * pitch
-    cdef double* out
-    cdef const double* lagged
-    cdef double inverse = 1 / job.total_weight, finite = 0, offset
+    cdef Strip strip
     cdef Tile tile, upcoming
-    cdef Ahead ahead
+    cdef bint finite = True
 
-    tile.column = start
-    while tile.column < stop:
-        count = min(length, stop - tile.column)
-        tile.n_columns = count + width - 1
-        n_groups = (count + 4) // 4 if width > 1 else 0
+    for first from start <= first < stop by length:
         clear(sums, n_sums)
-        tile.row = 0
-        while tile.row < table.n_rows:
-            tile.n_rows = min(height, table.n_rows - tile.row)
-            pack(table, tile, Packed(packed, pitch, sums, squares))
-            upcoming = Tile(tile.row + height, height, tile.column, tile.n_columns)
-            if upcoming.row >= table.n_rows:
-                upcoming.row, upcoming.column = 0, tile.column + count
-            ahead = look_ahead(table, upcoming)
-            # Groups start one column early, which puts their vectors on aligned addresses.
-            for j in range(n_groups):
-                product_4(min(n_vectors, vectors_for(p - tile.column - 4 * j)), tile.n_rows,
-                          packed + 4 * j - 1, 1, pitch, packed + 4 * j, pitch,
-                          products + 4 * j * span, span, next_lines(&ahead, height), ahead.run_stride)
-            for i in range(0, job.target_pitch, 4):
-                for j from 0 <= j < count by 2 * LANES:
-                    product_4(2, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
-                              packed + j, pitch, crosses + i * pitch + j, pitch,
-                              next_lines(&ahead, height), ahead.run_stride)
-            tile.row += height
-
-        for j in range(tile.n_columns):
-            sums[j] = sums[j] * inverse if job.center else 0
-        for j in range(count):
-            out, offset = band + (tile.column + j) * width, sums[j]
-            lagged = products + (j + 1) * span + (j + 1) % 4 - 1
-            mean[tile.column + j] = table.shift[tile.column + j] + offset
-            finite += 0 * squares[j]
-            out[0] = max(squares[j] * inverse - offset * offset, 0.0)
-            for d in range(1, width):
-                out[d] = lagged[d] * inverse - offset * sums[j + d]
-        for i in range(job.n_targets):
-            for j in range(count):
-                border[i * p + tile.column + j] = crosses[i * pitch + j] * inverse
-        tile.column += count
+        strip = Strip(first, min(length, stop - first), pitch, span,
+                      sums, sums + pitch, sums + 2 * pitch, sums + (2 + job.target_pitch) * pitch)
+        for row from 0 <= row < n_rows by height:
+            tile = Tile(row, min(height, n_rows - row), first, strip.count + halo)
+            upcoming = Tile(row + height, height, first, tile.n_columns)
+            if upcoming.row >= n_rows:
+                upcoming.row, upcoming.column = 0, first + length
+            add_tile(job, strip, tile, upcoming, packed)
+        finite &= finish_strip(job, strip, mean, band, border)
     release(memory)
-    return finite != 0
+    return not finite
 
 
 def band_moments(Rows rows, double total_weight, bint center,

@@ -41,12 +41,16 @@ cdef class SparseFactors:
     cdef readonly Py_ssize_t n_iter
     cdef readonly double[:, ::1] left, right, sparse_right  # A, V, and the copy of D V that is shrunk
 
-    def __init__(self, features, cross, right):
-        (self.rank, self.q), self.p = right.shape, len(features)
-        self.features, self.cross, self.right = features, cross, right.copy()
+    def __init__(self, features, cross):
+        self.p, self.q = cross.shape
+        self.features, self.cross = features, cross
         self.squares = squares = numpy.einsum("pn,pn->p", features, features)
         self.curvature = squares.mean()
         self.gram, self.slot = numpy.empty((min(self.p, 256), self.p)), numpy.full(self.p, -1, numpy.intp)
+
+    def restart(self, right):
+        """Start again from A = 0 and this V, of any rank. The rows of XᵀX are kept."""
+        self.rank, self.right = len(right), right.copy()
         self.left, self.fitted = numpy.zeros((2, self.rank, self.p))
         self.overlaps, self.multipliers, self.stiffness = numpy.zeros((3, self.rank, self.rank))
         self.sparse_right, self.duals, self.pull = numpy.zeros((3, self.rank, self.q))

@@ -15,25 +15,85 @@ cdef inline void add_rows(const double* weights, Py_ssize_t step, const double* 
         out[c] = value
 
 
-cdef void solve_vector(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
-                       const double* b, double* x) noexcept nogil:
-    """`solve_lower` for one right-hand side. The latest unknown stays in a register: each step waits only for it."""
-    cdef Py_ssize_t j, t
-    cdef double value, inverse, latest = 0, nearest
+cdef inline void solve_narrow(const double* lower, Py_ssize_t p, int width, bint transpose,
+                              const double* b, double* x) noexcept nogil:
+    """`solve_vector` for a constant width, with the neighbouring unknowns in registers."""
+    cdef double near[NARROW + 1]
+    cdef double value
+    cdef Py_ssize_t j
+    cdef int d
+    for d in range(width + 1):
+        near[d] = 0
     if transpose:
         for j in range(p - 1, -1, -1):
-            value, inverse = b[j], 1 / lower[j * width]
-            for t in range(min(width, p - j) - 1, 1, -1):
-                value -= lower[j * width + t] * x[j + t]
-            nearest = lower[j * width + 1] if min(width, p - j) > 1 else 0
-            latest = x[j] = value * inverse - nearest * inverse * latest
+            value = b[j]
+            for d in range(width - 1, 0, -1):
+                value -= lower[j * width + d] * near[d]
+                near[d + 1] = near[d]
+            x[j] = near[1] = value * (1 / lower[j * width])
     else:
         for j in range(p):
-            value, inverse = b[j], 1 / lower[j * width]
-            for t in range(min(width - 1, j), 1, -1):
-                value -= lower[(j - t) * width + t] * x[j - t]
-            nearest = lower[(j - 1) * width + 1] if min(width - 1, j) > 0 else 0
-            latest = x[j] = value * inverse - nearest * inverse * latest
+            x[j] = value = (b[j] + near[0]) * (1 / lower[j * width])
+            for d in range(width - 1):
+                near[d] = near[d + 1] - lower[j * width + d + 1] * value
+
+
+cdef void solve_wide(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+                     const double* b, double* x) noexcept nogil:
+    """`solve_vector` for any width. Vectors skip the nearest unknowns, whose stores they would have to wait for."""
+    cdef Py_ssize_t j, t, depth, near
+    cdef const double* column
+    cdef double value, other
+    if transpose:
+        for j in range(p - 1, -1, -1):
+            column, depth = lower + j * width, min(width, p - j)
+            near = min(depth, 8)
+            value = b[j] - dot(column + near, x + j + near, depth - near)
+            for t in range(near - 1, 0, -1):
+                value -= column[t] * x[j + t]
+            x[j] = value * (1 / column[0])
+    else:
+        for j in range(p):
+            column, value, other, t = lower + j * width, b[j], 0, min(width - 1, j)
+            while t > 2:
+                other += column[-t * (width - 1)] * x[j - t]
+                value -= column[(1 - t) * (width - 1)] * x[j - t + 1]
+                t -= 2
+            value -= other
+            while t > 0:
+                value -= column[-t * (width - 1)] * x[j - t]
+                t -= 1
+            x[j] = value * (1 / column[0])
+
+
+cdef void solve_vector(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+                       const double* b, double* x) noexcept nogil:
+    """`solve_lower` for one right-hand side."""
+    if width == 1:
+        solve_narrow(lower, p, 1, transpose, b, x)
+    elif width == 2:
+        solve_narrow(lower, p, 2, transpose, b, x)
+    elif width == 3:
+        solve_narrow(lower, p, 3, transpose, b, x)
+    elif width == 4:
+        solve_narrow(lower, p, 4, transpose, b, x)
+    elif width == 5:
+        solve_narrow(lower, p, 5, transpose, b, x)
+    elif width == 6:
+        solve_narrow(lower, p, 6, transpose, b, x)
+    elif width == 7:
+        solve_narrow(lower, p, 7, transpose, b, x)
+    elif width == 8:
+        solve_narrow(lower, p, 8, transpose, b, x)
+    elif width == 9:
+        solve_narrow(lower, p, 9, transpose, b, x)
+    elif width == 10:
+        solve_narrow(lower, p, 10, transpose, b, x)
+    elif width > 24 and fits_blas(p, width):
+        copy(b, p, x)
+        blas_band_solve(lower, p, width, transpose, x)
+    else:
+        solve_wide(lower, p, width, transpose, b, x)
 
 
 cdef void solve_lower(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,

@@ -1,6 +1,7 @@
 """Rows simulated from the two papers' designs, with their true parameters."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft, linalg, optimize
@@ -96,7 +97,7 @@ def make_bandable(
 
     half = fft.next_fast_len(max(p, 1024), real=True)
     lags = np.r_[0.0, rho * np.arange(1.0, half + 1) ** -(alpha + 1)]
-    lags[0] = floor - _least_eigenvalue(lags, p)
+    lags[0] = floor - rho * _least_eigenvalue(alpha, p)
     truth = BandableTruth(lags[:p].copy(), p0)
     # A circulant matrix that has the covariance as its corner is sampled exactly by one transform.
     spectrum = fft.dct(lags, type=1)
@@ -111,13 +112,13 @@ def make_bandable(
     return rows[:, :p0], rows[:, p0:], truth
 
 
-def _least_eigenvalue(lags: Array, p: int) -> float:
-    def exact(order: int) -> float:
-        return linalg.eigvalsh(linalg.toeplitz(lags[:order]), subset_by_index=[0, 0])[0]
-
+@lru_cache(maxsize=64)  # simulations ask for the same design again and again
+def _least_eigenvalue(alpha: float, p: int) -> float:
+    """Of the matrix with d^-(alpha + 1) at lag d and a zero diagonal."""
     if p <= _EXACT_ORDER:
-        return exact(p)
-    coarse, fine = exact(250), exact(500)
+        matrix = linalg.toeplitz(np.r_[0, np.arange(1.0, p) ** -(alpha + 1)])
+        return linalg.eigvalsh(matrix, subset_by_index=[0, 0])[0]
+    coarse, fine = _least_eigenvalue(alpha, 250), _least_eigenvalue(alpha, 500)
     return fine - (coarse - fine) / 3 * (1 - (500 / p) ** 2)
 
 

@@ -20,9 +20,9 @@ from ..moments.table import Table
 from ..tuning.grids import Parameter, Params, expand, multiples
 from ..tuning.selection import Selection
 
-# Held-out errors need far fewer digits than the final coefficients.
+# Held-out errors need far fewer digits than the final coefficients, and each fit starts from its neighbour's.
 _SEARCH_TOLERANCE = 1e-3
-_SEARCH_ITERATIONS = 100
+_SEARCH_ITERATIONS = 15
 
 
 class _Scales:

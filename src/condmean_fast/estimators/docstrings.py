@@ -69,7 +69,7 @@ components_ : list of (weight, estimator)
     The blend, heaviest first, with every parameter fixed.""",
     "solver_options": """\
 tol : float, default=1e-6
-    Stop when no entry moves by more than this share of the largest factor. Folds stop at 1e-3, or after 100 iterations.
+    Stop when no entry moves by more than this share of the largest factor. Folds stop at 1e-3, or after 15 iterations.
 max_iter : int, default=5000""",
     "solver_attributes": """\
 objective_ : float

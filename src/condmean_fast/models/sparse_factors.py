@@ -42,7 +42,13 @@ class SparseFactorisation(RowModel):
         return moments.shared("solution", self, lambda: self._solution(moments))
 
     def _solution(self, moments: Moments) -> Solution:
-        solvers = moments.shared("solvers", (self.rank, self.alpha_b > 0), lambda: self._solvers(moments))
+        solvers, starts = moments.shared("solvers", None, lambda: self._solvers(moments))
+
+        def restart() -> None:
+            for solver, start in zip(solvers, starts, strict=True):
+                solver.restart(start[: self.rank])
+
+        moments.shared("path", (self.rank, self.alpha_b), restart)
         converged = [self._solve(solver, count) for solver, count in zip(solvers, moments.count, strict=True)]
         left = np.array([solver.left for solver in solvers])
         right = np.array([solver.sparse_right for solver in solvers])
@@ -50,17 +56,14 @@ class SparseFactorisation(RowModel):
         left *= norms > 10 * self.tol * norms.max(axis=1, keepdims=True)  # a penalised factor only decays towards zero
         return Solution(left, right * reciprocal(norms), all(converged), max(solver.n_iter for solver in solvers))
 
-    def _solvers(self, moments: Moments) -> list["kernels.SparseFactors"]:
-        def prepare() -> tuple[Array, Array, Array]:
-            covariates, responses = self.split(moments)
-            features = np.ascontiguousarray(covariates.mT)
-            # With more features than rows, least squares fits the responses themselves.
-            is_wide = covariates.shape[2] >= covariates.shape[1]
-            start = np.linalg.svd(responses if is_wide else self.projection(moments).scores, full_matrices=False)[2]
-            return features, features @ responses, start
-
-        samples = zip(*moments.shared("sparse factors", None, prepare), strict=True)
-        return [kernels.SparseFactors(features, cross, start[: self.rank]) for features, cross, start in samples]
+    def _solvers(self, moments: Moments) -> tuple[list["kernels.SparseFactors"], Array]:
+        """A solver for each sample, and the right singular vectors of its least-squares fit."""
+        covariates, responses = self.split(moments)
+        features = np.ascontiguousarray(covariates.mT)
+        # With more features than rows, least squares fits the responses themselves.
+        is_wide = covariates.shape[2] >= covariates.shape[1]
+        starts = np.linalg.svd(responses if is_wide else self.projection(moments).scores, full_matrices=False)[2]
+        return list(map(kernels.SparseFactors, features, features @ responses)), starts
 
     def _solve(self, solver: "kernels.SparseFactors", count: float) -> bool:
         penalties = {"d": self.alpha_d / count, "a": self.alpha_a / count, "b": self.alpha_b / count}

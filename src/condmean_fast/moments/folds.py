@@ -53,7 +53,8 @@ class Folds:
         n_batches = len(self.splits)
         if table.in_memory:
             size = 8 * reach.floats(table.n_rows, table.n_columns)
-            n_batches = -(-n_batches // max(BATCH_BYTES // size, 1))
+            # A few dozen folds already share out the cost of Python, and small batches stay in cache.
+            n_batches = -(-n_batches // max(min(BATCH_BYTES // size, 48), BATCH_BYTES // 8 // size, 1))
         parts = slices(len(self.splits), -(-len(self.splits) // n_batches))
         return [lambda part=part: self.batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
 

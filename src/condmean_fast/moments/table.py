@@ -104,9 +104,16 @@ class Table:
             filled *= count**-0.5
             out[int(count) :] = 0
 
+    def reads_at_once(self, rows: Array) -> bool:
+        """Whether `map_rows` calls its function just once, in this process."""
+        return self.in_memory and rows.shape[1] <= self._rows_per_call(rows)
+
+    def _rows_per_call(self, rows: Array) -> int:
+        return max(BATCH_BYTES // (8 * len(rows) * self.n_columns), 1)
+
     def map_rows(self, function: Callable[[Array], Result], rows: Array) -> Iterator[Result]:
         """Call `function` on the (m, t) `rows` as (m, some of t, p) arrays of bounded size, in order."""
-        for part in slices(rows.shape[1], BATCH_BYTES // (8 * len(rows) * self.n_columns)):
+        for part in slices(rows.shape[1], self._rows_per_call(rows)):
             yield function(self.take(rows[:, part]))
 
 

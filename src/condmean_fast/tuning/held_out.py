@@ -1,6 +1,6 @@
 """Each candidate's results on the rows that it was not fitted to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import or_
@@ -46,10 +46,10 @@ class CrossValidation:
     def evaluate(self, models: Sequence[Model], wanted: set[str]) -> list[Results]:
         results = [self._closed_form(model, wanted) for model in models]
         rest = [model for model, result in zip(models, results, strict=True) if result is None]
-        computed = iter(self.over_batches(partial(self._on_batch, rest, wanted)) if rest else [])
+        computed = iter(self._over_batches(partial(self._on_batch, rest, wanted)) if rest else [])
         return [result or next(computed) for result in results]
 
-    def over_batches(self, function: Callable[[FoldBatch], list[Results]]) -> list[Results]:
+    def _over_batches(self, function: Callable[[FoldBatch], list[Results]]) -> list[Results]:
         """Join what `function` gives for each batch of folds."""
         if len(self.batches) == 1:
             # The batch keeps its decompositions for the next call.
@@ -69,28 +69,30 @@ class CrossValidation:
         return {"loss": loss, "residual": residuals, "distance": distances}
 
     def _on_batch(self, models: Sequence[Model], wanted: set[str], batch: FoldBatch) -> list[Results]:
-        # Candidates share one read of the test rows, as many as fit in memory together.
-        group_size = 8 * BATCH_BYTES // (8 * len(batch.test) * self.reach.floats(0, self.table.n_columns))
-        groups = slices(len(models), group_size)
-        results = []
-        for group in with_progress(groups, len(groups), "Candidates", self.progress and len(self.batches) == 1):
-            laws = list(imap(lambda model: model.law(batch.moments), models[group], n_threads=1))
-            width = max(law.n_columns for law in laws)
-            assess = partial(
-                _assess,
-                laws,
-                wanted,
-                batch.moments.mean[:, -width:],
-                self.whole.variance[0, -width:] == 0,
-                self.loss_weights(models[0].n_responses),
-            )
-            for result in _joined(list(self.table.tail(width).map_rows(assess, batch.test)), axis=1):
-                results.append({name: values[batch.valid] for name, values in result.items()})
+        def laws_of(group: Sequence[Model]) -> Iterator[Law]:
+            return imap(lambda model: model.law(batch.moments), group, n_threads=1)
+
+        def assess(laws: Iterable[Law], width: int) -> list[Results]:
+            mean, constant = batch.moments.mean[:, -width:], self.whole.variance[0, -width:] == 0
+            on_rows = partial(_assess, laws, wanted, mean, constant, self.loss_weights(models[0].n_responses))
+            results = _joined(list(self.table.tail(width).map_rows(on_rows, batch.test)), axis=1)
+            return [{name: values[batch.valid] for name, values in result.items()} for result in results]
+
+        show = self.progress and len(self.batches) == 1
+        if self.table.reads_at_once(batch.test):
+            # Each law is dropped before the next is made, so they all reuse memory that is in cache.
+            return assess(with_progress(laws_of(models), len(models), "Candidates", show), self.table.n_columns)
+        # Otherwise candidates share each pass over the test rows, as many as fit in memory together.
+        size = 8 * BATCH_BYTES // (len(batch.test) * self.reach.floats(0, self.table.n_columns))
+        groups, results = slices(len(models), size), []
+        for group in with_progress(groups, len(groups), "Candidates", show):
+            laws = list(laws_of(models[group]))
+            results += assess(laws, max(law.n_columns for law in laws))
         return results
 
 
 def _assess(
-    laws: list[Law], wanted: set[str], mean: Array, constant: Array, loss_weights: Array, rows: Array
+    laws: Iterable[Law], wanted: set[str], mean: Array, constant: Array, loss_weights: Array, rows: Array
 ) -> list[Results]:
     columns = np.subtract(rows.mT, mean[:, :, None], order="C")
     columns[:, constant] = 0

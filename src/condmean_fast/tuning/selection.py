@@ -42,6 +42,8 @@ def select(
     folds, q = validation.folds, models[0].n_responses
     final = {"residual", "distance"} if with_distances else {"residual"}
     wanted = {"loglik"} if scoring == "loglik" and log_densities is None else set()
+    if wanted and with_distances:
+        wanted.add("distance")  # the density has done most of that work
     if len(models) == 1:
         wanted |= final
     elif len(models) * len(folds.rows) * q <= BATCH_BYTES:
