@@ -5,6 +5,7 @@ Kernels validate nothing. They take stacks of matrices whose own rows are contig
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
@@ -14,6 +15,7 @@ from libc.string cimport memmove, memset
 import numpy
 
 include "vector.pxi"
+include "blas.pxi"
 include "rows.pxi"
 include "moments.pxi"
 include "cholesky.pxi"
@@ -22,6 +24,6 @@ include "eigenvalue.pxi"
 include "entries.pxi"
 include "autoregression.pxi"
 include "projection.pxi"
-include "blas.pxi"
 include "wishart.pxi"
 include "sparse_factors.pxi"
+include "exports.pxi"

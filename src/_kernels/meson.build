@@ -14,7 +14,7 @@ cython_args = [
   '-Xlanguage_level=3,wraparound=False,cdivision=True,auto_pickle=False',
   '-Xboundscheck=@0@,initializedcheck=@0@'.format(checked),
 ]
-c_args = cc.get_supported_arguments('-ffp-contract=fast', '-fno-math-errno', '-Wno-psabi')
+c_args = cc.get_supported_arguments('-ffp-contract=fast', '-fno-math-errno', '-Wno-psabi', '--param=max-completely-peeled-insns=600')
 if cc.get_argument_syntax() == 'gcc'
   # Kernels pass constants to inline functions to get a specialised loop, so inlining must not be optional.
   c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
@@ -44,5 +44,13 @@ py.extension_module(
   'cpu', 'cpu.pyx',
   cython_args: cython_args + ['--module-name', 'condmean_fast._kernels.cpu'],
   subdir: 'condmean_fast/_kernels',
+  install: true,
+)
+
+# The public Cython interface. Its declarations are installed beside it, and Cython has to find them under that name.
+py.extension_module(
+  'cython_api', 'cython_api.pyx',
+  cython_args: cython_args + ['--module-name', 'condmean_fast.cython_api', '-I' + meson.project_source_root() / 'src'],
+  subdir: 'condmean_fast',
   install: true,
 )
