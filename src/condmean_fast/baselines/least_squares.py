@@ -44,6 +44,12 @@ class LeastSquares(Regressor):
         self.fit_intercept, self.cv, self.verbose = fit_intercept, cv, verbose
 
     def _candidates(self, table: Table, center: bool) -> list[Candidate]:
+        p0 = table.blocks[0].shape[1]
+        if table.n_rows < p0 + center:
+            raise ValueError(
+                f"Least squares on {p0} features needs at least {p0 + center} rows, but `X` has {table.n_rows}. "
+                "Pass more rows, or use BootstrapLasso or InverseRegression."
+            )
         return [Candidate({}, OrdinaryLeastSquares(table.blocks[1].shape[1]))]
 
     def _loo_is_cheap(self, table: Table, models: Sequence[Model]) -> bool:

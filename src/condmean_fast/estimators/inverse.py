@@ -20,6 +20,7 @@ from ..models.regularisers import Diagonal
 from ..moments.moments import Moments
 from ..moments.table import Table, make_table
 from ..regions import covariance_laws
+from ..regions.calibration import Calibration
 from ..regions.coefficients import CoefficientRegion, coefficient_interval
 from ..regions.plugin import PredictiveLaw
 from ..regions.standard_fit import StandardFit
@@ -137,7 +138,7 @@ class InverseRegression(Regressor):
             raise ValueError(f"`debias=True` needs well over {q + 1} held-out rows. Pass more rows, or 'auto'.")
         if result is not None and (result.helps or not is_auto(self.debias)):
             self._set_map(Operators(q, result.gain @ self._forward), whole, result.offset)
-            self._set_residuals(result.residuals)
+            self._set_calibration(Calibration(result.residuals, self._calibrated().flexibility + q / len(responses)))
             self.debias_ = True
 
     def _debias_in_closed_form(self, whole: Moments) -> None:

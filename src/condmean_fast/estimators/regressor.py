@@ -17,7 +17,7 @@ from ..moments.moments import Moments
 from ..moments.projection import apply_to_rows
 from ..moments.table import Table, make_table
 from ..regions.calibration import Calibration
-from ..regions.residual_shape import root_mean_square
+from ..regions.residual_shape import flexibility_of, root_mean_square
 from ..tuning.held_out import CrossValidation, joint_reach
 from ..tuning.selection import Selection, select
 from ..tuning.splits import check_cv
@@ -133,8 +133,20 @@ class Regressor(RegressorMixin, Uncertainty):
         self._set_map(_blended(chosen, laws), whole)
         self._calibration = None
         if selection is not None:
-            has_shape = chosen[0][1].model.shapes_regions and selection.distances is not None
-            self._set_residuals(selection.residuals, *((self._law.residual, selection.distances) if has_shape else ()))
+            shape = self._law.residual if chosen[0][1].model.shapes_regions else None
+            flexibility = self._flexibility(table, selection)
+            self._set_calibration(Calibration(selection.residuals, flexibility, shape, selection.distances))
+
+    def _flexibility(self, table: Table, selection: Selection) -> float:
+        """How closely the fit follows its own rows, from a few of them. Only shapes for many responses need it."""
+        q, some = selection.residuals.shape[1], slice(None, None, len(selection.rows) // 32 + 1)
+        if q < 5:
+            return 0.0
+        operator = self.operator_._stack
+        parts = table.tail(operator.n_inputs + q + 1).map_rows(lambda rows: rows[0], selection.rows[None, some])
+        rows = np.concatenate(list(parts))
+        training = rows[:, -q:] - self._intercept - operator.apply(rows[:, :-q].T[None])[0].T
+        return flexibility_of(training, selection.residuals[some])
 
     def _set_map(self, operator: Operators, whole: Moments, offset: Array | float = 0.0) -> None:
         q = operator.n_outputs
@@ -142,9 +154,9 @@ class Regressor(RegressorMixin, Uncertainty):
         self._intercept = whole.mean[0, -q:] + offset - operator.apply(whole.mean[:, :-q, None])[0, :, 0]
         self.intercept_ = self._intercept[0] if self._is_vector else self._intercept
 
-    def _set_residuals(self, residuals: Array, *model_shape: Any) -> None:
-        self.cv_residuals_ = residuals[:, 0] if self._is_vector else residuals
-        self._calibration = Calibration(residuals, *model_shape)
+    def _set_calibration(self, calibration: Calibration) -> None:
+        self._calibration = calibration
+        self.cv_residuals_ = calibration.residuals[:, 0] if self._is_vector else calibration.residuals
 
     @property
     def coef_(self) -> Array:

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
-from .._validation import TooFewRows
 from ..linalg.band import dense_covariances
 from ..linalg.operator import LowRankTerm, Operators
 from ..linalg.ridge import Ridges, Spectrum
@@ -93,15 +92,8 @@ class OrdinaryLeastSquares(RowModel):
 
     def law(self, moments: Moments) -> Law:
         projection, degrees = self.projection(moments), self.degrees(moments)
-        if degrees.min() < 1:
-            p0 = projection.basis.shape[2]
-            raise TooFewRows(
-                f"Least squares on {p0} features needs at least {p0 + 2} training rows, but has "
-                f"{moments.count.min():g} (n_samples, less those that `cv` holds out). Pass more rows, or use "
-                "BootstrapLasso or InverseRegression."
-            )
         operator = Operators(self.n_responses, projection.scores.mT @ projection.basis)
-        return self.law_of(operator, moments, moments.count / degrees)
+        return self.law_of(operator, moments, moments.count / np.maximum(degrees, 1))
 
     def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
         projection, (covariates, responses) = self.projection(whole), self.split(whole)

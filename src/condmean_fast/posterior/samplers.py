@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import kernels
 from .._memory import BATCH_BYTES, slices
-from .._parallel import imap, with_progress
+from .._parallel import imap, threads_instead_of_blas, with_progress
 from .._typing import Array
 from ..linalg.entries import reweigh, to_dense
 from ..linalg.structure import reciprocal
@@ -69,7 +69,8 @@ class ExactSampler(Sampler):
     def _prepare(self, correlation: Array) -> None:
         self.block = max(min(2**16 // self.order**2, 64), 1)
         try:
-            self._root = np.linalg.cholesky(to_dense(correlation)[0])
+            with threads_instead_of_blas():  # whose thread count would change the last digits
+                self._root = np.linalg.cholesky(to_dense(correlation)[0])
         except np.linalg.LinAlgError:
             raise _singular() from None
 
@@ -80,7 +81,8 @@ class ExactSampler(Sampler):
             rng.standard_normal(out=normals[part])
             chi_squares[part] = rng.chisquare(self.spare + np.arange(1, p + 1), (self.block, p))
         roots = np.zeros((len(bands) if self.needs_roots else 1, p, p))
-        kernels.exact_draws(self._root, normals, chi_squares, np.empty((p, p)), roots, bands)
+        with threads_instead_of_blas():
+            kernels.exact_draws(self._root, normals, chi_squares, np.empty((p, p)), roots, bands)
         return roots if self.needs_roots else None
 
 

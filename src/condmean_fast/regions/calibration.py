@@ -34,14 +34,16 @@ class Calibration:
 
     round_up = False
 
-    def __init__(self, residuals: Array, shape: Structure | None = None, distances: Array | None = None) -> None:
-        self.residuals = residuals
+    def __init__(
+        self, residuals: Array, flexibility: float = 0.0, shape: Structure | None = None, distances: Array | None = None
+    ) -> None:
+        self.residuals, self.flexibility = residuals, flexibility
         if shape is not None and distances is not None and np.isfinite(distances).all():
             self._ellipsoid = shape, distances
 
     @lazy
     def _ellipsoid(self) -> tuple[Structure, Array]:
-        return shape_of(self.residuals)
+        return shape_of(self.residuals, self.flexibility)
 
     def ellipsoid(self, level: float) -> tuple[Structure, float]:
         """The shape and the squared radius."""

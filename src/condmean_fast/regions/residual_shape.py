@@ -7,17 +7,23 @@ from ..linalg.band import Identities
 from ..linalg.ridge import Ridges, Spectrum
 from ..linalg.structure import Scaled, reciprocal
 
-_SHRINKAGES = np.r_[1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.95, 0.9999]
+_SHRINKAGES = np.r_[1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1 - 1e-9]
 
 
 def root_mean_square(residuals: Array) -> Array:
     return np.sqrt(np.einsum("nq,nq->q", residuals, residuals) / len(residuals))
 
 
-def shape_of(residuals: Array) -> tuple[Scaled, Array]:
+def flexibility_of(training: Array, held_out: Array) -> float:
+    """h / (1 - h), from the same rows' residuals: leaving a row out divides its residual by 1 - h."""
+    inverse = reciprocal(root_mean_square(held_out))
+    return max(np.linalg.norm(held_out * inverse) / max(np.linalg.norm(training * inverse), 1e-12) - 1, 0.0)
+
+
+def shape_of(residuals: Array, flexibility: float = 0.0) -> tuple[Scaled, Array]:
     """The shape (1 - w) RᵀR / n + w diag, and each row's distance under the shape of the other rows.
 
-    The held-out density chooses w. Costs O(n q min(n, q)).
+    The held-out density chooses w. `flexibility` is h / (1 - h) for the model's mean leverage h. Costs O(n q min(n, q)).
     """
     n, scale = len(residuals), root_mean_square(residuals)
     standard, q = residuals * reciprocal(scale), np.count_nonzero(scale)
@@ -32,7 +38,12 @@ def shape_of(residuals: Array) -> tuple[Scaled, Array]:
     factors = n * (1 - _SHRINKAGES) / (n - 1)
     distances = n * leverages / (1 - leverages) / factors
     logdets = np.log1p(values[:, None] / ridges).sum(axis=0) + q * np.log(ridges * factors) + np.log1p(-leverages)
-    best = (distances + logdets).sum(axis=0).argmin()
+    # The other rows' residuals come from fits that saw this row, so a shape that follows them closely flatters it, by
+    # about the product of the odds of its leverage and the model's. Keep that well inside the distances' spread.
+    flattery = leverages.mean(axis=0) / (1 - leverages.mean(axis=0)) * (flexibility + 0.15)
+    is_safe = flattery <= 0.2 * distances.std(axis=0) / distances.mean(axis=0)
+    is_safe[-1] = True
+    best = np.where(is_safe, (distances + logdets).sum(axis=0), np.inf).argmin()
 
     # The row's share of the diagonal is small, but over many responses it adds up to more than the scores' spread.
     # This term removes it exactly for a diagonal shape, and to first order otherwise.

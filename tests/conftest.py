@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+
+os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture
+def rng(request):
+    """A generator whose seed depends on the test's name alone."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run the interpreter outside the checkout, and return what it printed."""
+
+    def run(*arguments, timeout=240, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True, timeout=timeout
+        )
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    return run
