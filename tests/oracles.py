@@ -95,7 +95,7 @@ def blockwise(S, p0, k, a, eps):
 
 
 def held_out(Z, p0, splits, fit, center=True):
-    """Residuals and log densities of the test rows, where `fit` maps a covariance to (operator, residual covariance)."""
+    """Residuals and log densities of the test rows. `fit` maps a covariance to (operator, residual covariance)."""
     residuals, densities = [], []
     for train, test in splits:
         coef, spread = fit(covariance(Z[train], center))

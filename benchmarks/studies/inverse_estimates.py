@@ -33,7 +33,9 @@ def draw_ellipses():
 
 def draw_violins():
     n = 100
-    X, Y, truth = cm.datasets.make_inverse_regression(repetitions * (n + 1), 5, 2, case=3, snr=7.5, random_state=study.rng)
+    X, Y, truth = cm.datasets.make_inverse_regression(
+        repetitions * (n + 1), 5, 2, case=3, snr=7.5, random_state=study.rng
+    )
     X, Y = X.reshape(repetitions, n + 1, -1), Y.reshape(repetitions, n + 1, -1)
     true_values = {
         "Γ*": truth.feature_covariance.to_dense()[np.tril_indices(5)],

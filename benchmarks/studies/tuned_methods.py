@@ -1,7 +1,6 @@
 """Every method that Lee, Lee and Lee compare, each tuned, and this package's default, on their design."""
 
 import itertools
-import time
 
 import numpy as np
 from common import PAPER_COVARIANCE, Study, operator_loss, panels, standard_error, with_error
@@ -36,19 +35,14 @@ methods |= {
     "ConditionalMean()": cm.ConditionalMean(),
 }
 
-losses, seconds = np.empty((2, len(orders), repetitions, len(methods)))
+losses = np.empty((len(orders), repetitions, len(methods)))
 for (i, p), repetition in tqdm(list(itertools.product(enumerate(orders), range(repetitions)))):
     X, Y, truth = cm.datasets.make_bandable(p // 2, p, random_state=study.rng)
     for j, model in enumerate(methods.values()):
-        start = time.perf_counter()
-        model.fit(X, Y)
-        seconds[i, repetition, j], losses[i, repetition, j] = time.perf_counter() - start, operator_loss(model, truth)
+        losses[i, repetition, j] = operator_loss(model.fit(X, Y), truth)
 
-header = ["Method", *(f"Loss, p = {p}" for p in orders), f"Seconds, p = {orders[-1]}"]
-rows = [
-    [name, *(with_error(loss[:, j]) for loss in losses), f"{np.median(seconds[-1, :, j]):.2g}"]
-    for j, name in enumerate(methods)
-]
+header = ["Method", *(f"Loss, p = {p}" for p in orders)]
+rows = [[name, *(with_error(loss[:, j]) for loss in losses)] for j, name in enumerate(methods)]
 study.write_table(header, rows)
 figure, axes = panels(1, len(orders), sharey=True)
 for ax, p, loss in zip(axes[0], orders, losses, strict=True):

@@ -18,7 +18,8 @@ cdef Py_ssize_t lapack_cholesky(double* band, Py_ssize_t p, Py_ssize_t width) no
     return info - 1
 
 
-cdef void blas_band_solve(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose, double* x) noexcept nogil:
+cdef void blas_band_solve(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+                          double* x) noexcept nogil:
     """x = L⁻¹ x or L⁻ᵀ x."""
     cdef blas_int n = p, k = width - 1, ld = width, step = 1
     cdef char mode = c"T" if transpose else c"N"
@@ -38,7 +39,7 @@ cdef inline Py_ssize_t polar_work(Py_ssize_t n_rows, Py_ssize_t n_columns) noexc
 
 
 cdef bint polar_factor(double* rows, Py_ssize_t n_rows, Py_ssize_t n_columns, double* work, double* out) noexcept nogil:
-    """out = U Vᵀ for rows = U S Vᵀ, the nearest orthonormal rows. Overwrites `rows`; returns whether the SVD converged."""
+    """out = U Vᵀ for rows = U S Vᵀ, the nearest orthonormal rows. Overwrites `rows`; False if the SVD fails."""
     cdef blas_int m = n_columns, n = n_rows, size = 8 * n_rows + n_columns, info = 0
     cdef double* left = work + n_rows
     cdef Py_ssize_t k

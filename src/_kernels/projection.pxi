@@ -14,7 +14,8 @@ cdef inline void prefetch_row(Ahead* ahead, Py_ssize_t n_lines) noexcept nogil:
 
 
 cdef inline void project_pair(const double* x, const double* weights, Py_ssize_t n_vectors, const char* ahead,
-                              Py_ssize_t row_step, Py_ssize_t step, double* first_out, double* second_out) noexcept nogil:
+                              Py_ssize_t row_step, Py_ssize_t step,
+                              double* first_out, double* second_out) noexcept nogil:
     """For two packed rows, the products with four rows of weights, and of their squares with a fifth."""
     cdef vec first[5]
     cdef vec second[5]

@@ -2,7 +2,8 @@
 #
 # A band of bandwidth k is a C-ordered (p, k + 1) array with band[j, d] = A[j + d, j] and zeros past the matrix's edge:
 # LAPACK's lower form, or `SymmetricBand.ab.T`. Inputs and outputs must not overlap.
-# Every function returns 0 on success, -1 if scratch memory is short, and -2 unless 0 <= k < p and each count is positive.
+# Every function returns 0 on success, -1 if scratch memory is short,
+# and -2 unless 0 <= k < p and each count is positive.
 
 # The means (p,) and the band of the covariance, with divisor n, of rows[i * row_step + j * column_step].
 # Without `center` the means are taken to be zero. Returns 1 if a value is not finite.

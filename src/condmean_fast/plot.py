@@ -46,7 +46,10 @@ def operator(op: ConditionalOperator, ax: Any = None, *, n_responses: int = 20, 
     if not isinstance(op, ConditionalOperator):
         raise TypeError(f"`op` must be a ConditionalOperator, not {type(op).__name__}. Pass `model.operator_`.")
     q, p0 = op.shape
-    rows, columns = min(as_integer("n_responses", n_responses, 1), q), min(as_integer("n_covariates", n_covariates, 1), p0)
+    rows, columns = (
+        min(as_integer("n_responses", n_responses, 1), q),
+        min(as_integer("n_covariates", n_covariates, 1), p0),
+    )
     corner = (op @ np.eye(p0, columns, columns - p0))[:rows]
     extent = (p0 - columns - 0.5, p0 - 0.5, rows - 0.5, -0.5)
     return _image(corner, extent, "Covariate", "Response", "Coefficient", ax)
@@ -54,7 +57,9 @@ def operator(op: ConditionalOperator, ax: Any = None, *, n_responses: int = 20, 
 
 def _image(values: Array, extent: tuple[float, ...], across: str, down: str, label: str, ax: Any) -> Any:
     ax, limit = ax or new_axes(), np.abs(values).max() or 1
-    image = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent, aspect="auto", interpolation="none")
+    image = ax.imshow(
+        values, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent, aspect="auto", interpolation="none"
+    )
     ax.figure.colorbar(image, ax=ax, label=label)
     ax.locator_params(integer=True)
     ax.set(xlabel=across, ylabel=down)

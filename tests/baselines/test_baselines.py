@@ -86,7 +86,9 @@ def test_sofars_objective_is_that_of_its_coefficients_and_cannot_be_lowered_near
     def objective(coef):
         left, values, right = linalg.svd(coef.T, full_matrices=False)
         size = (lambda M: np.abs(M).sum()) if penalty == "lasso" else (lambda M: linalg.norm(M, axis=1).sum())
-        return np.sum((Y - X @ coef.T) ** 2) / 2 + 5 * values.sum() + 20 * size(left * values) + 8 * size(right.T * values)
+        return (
+            np.sum((Y - X @ coef.T) ** 2) / 2 + 5 * values.sum() + 20 * size(left * values) + 8 * size(right.T * values)
+        )
 
     model = baselines.SOFAR(2, 5, 20, 8, penalty, fit_intercept=False, cv=False).fit(X, Y)
     assert model.objective_ == pytest.approx(objective(model.coef_), rel=1e-5)

@@ -104,7 +104,9 @@ def test_frames_keep_their_names(rows, model):
 
 def test_pipelines_and_grid_searches_in_worker_processes(rows):
     steps = [cm.ConditionalMean(cm.TaperedCovariance(3, 0.1)), *REGRESSORS[1:]]
-    search = GridSearchCV(make_pipeline(StandardScaler(), steps[0]), {"conditionalmean": steps}, cv=2, error_score="raise")
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), steps[0]), {"conditionalmean": steps}, cv=2, error_score="raise"
+    )
     scores = [clone(search).set_params(n_jobs=jobs).fit(*rows).cv_results_["mean_test_score"] for jobs in (1, 2)]
     assert_close(*scores)
 

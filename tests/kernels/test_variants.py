@@ -13,7 +13,9 @@ def test_each_other_build_passes_the_numerical_tests(python, variant):
     assert python("-c", show, CONDMEAN_FAST_KERNELS=variant).strip().endswith(variant)
     paths = ["linalg", "moments/test_covariance.py", "models", "posterior/test_samplers.py", "baselines/test_peers.py"]
     options = ["-q", "-x", "-p", "no:cacheprovider"]
-    assert "passed" in python("-m", "pytest", *options, *(TESTS / path for path in paths), CONDMEAN_FAST_KERNELS=variant)
+    assert "passed" in python(
+        "-m", "pytest", *options, *(TESTS / path for path in paths), CONDMEAN_FAST_KERNELS=variant
+    )
 
 
 def test_an_unknown_build_is_refused(python):

@@ -61,14 +61,17 @@ def test_least_eigenvalue_of_hard_matrices(seed):
     rng = np.random.default_rng(seed)
     p, k, scale = int(rng.integers(2, 900)), int(rng.integers(1, 14)), 10.0 ** rng.choice([-150, -8, 0, 8, 150])
     k = min(k, p - 1)
-    ab = [
-        np.repeat(rng.standard_normal((k + 1, 1)), p, axis=1),  # Toeplitz
-        np.tile(rng.standard_normal((k + 1, 7)), p)[:, :p],  # periodic, so with near ties
-        rng.standard_normal((k + 1, 1)) * np.linspace(1, 2, p),  # a new record at every step
-        rng.standard_normal((k + 1, p)) * (rng.random((k + 1, p)) < 0.05),
-        rng.standard_normal((k + 1, p)) * 10 ** rng.uniform(-8, 0, p),
-        np.ones((k + 1, p)),
-    ][seed % 6] * (np.arange(p) + np.arange(k + 1)[:, None] < p)
+    ab = (
+        [
+            np.repeat(rng.standard_normal((k + 1, 1)), p, axis=1),  # Toeplitz
+            np.tile(rng.standard_normal((k + 1, 7)), p)[:, :p],  # periodic, so with near ties
+            rng.standard_normal((k + 1, 1)) * np.linspace(1, 2, p),  # a new record at every step
+            rng.standard_normal((k + 1, p)) * (rng.random((k + 1, p)) < 0.05),
+            rng.standard_normal((k + 1, p)) * 10 ** rng.uniform(-8, 0, p),
+            np.ones((k + 1, p)),
+        ][seed % 6]
+        * (np.arange(p) + np.arange(k + 1)[:, None] < p)
+    )
     values = linalg.eigvals_banded(ab, lower=True)
     found = cm.SymmetricBand(ab * scale).min_eigenvalue() / scale
     assert found == pytest.approx(values[0], abs=1e-12 * np.abs(values).max())
@@ -80,7 +83,9 @@ def test_least_eigenvalue_without_a_localised_eigenvector():
     assert cm.SymmetricBand(ab).min_eigenvalue() == pytest.approx(4 * np.sin(np.pi / (2 * p + 2)) ** 2, abs=1e-13)
 
 
-@pytest.mark.parametrize(("p", "k", "p0"), [(2, 1, 1), (30, 0, 9), (30, 4, 2), (30, 4, 29), (900, 3, 880), (90, 40, 60)])
+@pytest.mark.parametrize(
+    ("p", "k", "p0"), [(2, 1, 1), (30, 0, 9), (30, 4, 2), (30, 4, 29), (900, 3, 880), (90, 40, 60)]
+)
 def test_conditional_operator(rng, p, k, p0):
     cov, dense = random_band(rng, p, k, definite=False)
     expected = oracles.conditional(oracles.adjust(dense, 0.05), p0)[0]
@@ -104,7 +109,9 @@ def test_scipy_takes_matrices_and_operators(rng):
     (cov, dense), b = random_band(rng, 60, 3), rng.standard_normal(60)
     assert_close(cg(cov, b, rtol=1e-12)[0], linalg.solve(dense, b), 1e-9)
     assert eigsh(cov, k=1)[0][0] == pytest.approx(linalg.eigvalsh(dense)[-1])
-    assert_close(aslinearoperator(cm.conditional_operator(cov, 50)).T @ b[:10], oracles.conditional(dense, 50)[0].T @ b[:10])
+    assert_close(
+        aslinearoperator(cm.conditional_operator(cov, 50)).T @ b[:10], oracles.conditional(dense, 50)[0].T @ b[:10]
+    )
 
 
 def test_a_band_is_immutable_and_takes_the_upper_form(rng):

@@ -41,10 +41,14 @@ def test_gaspari_cohn_has_its_published_values():
     assert_close(weights, [1, 263 / 384, 5 / 24, 19 / 1152, 0])
 
 
-@pytest.mark.parametrize(("name", "function"), [("bandingEst", cm.banded_covariance), ("taperingEst", cm.tapered_covariance)])
+@pytest.mark.parametrize(
+    ("name", "function"), [("bandingEst", cm.banded_covariance), ("taperingEst", cm.tapered_covariance)]
+)
 def test_agrees_with_cvcovest(name, function):
     case = oracles.peer(f"cvCovEst-{name}")
-    assert_close(function(case["inputs"]["X"], case["arguments"]["k"], ddof=1).to_dense(), case["outputs"]["covariance"])
+    assert_close(
+        function(case["inputs"]["X"], case["arguments"]["k"], ddof=1).to_dense(), case["outputs"]["covariance"]
+    )
 
 
 @pytest.mark.parametrize("n", [50, 40_000])

@@ -55,7 +55,9 @@ def test_a_million_columns():
     assert X.var() == pytest.approx(truth.autocovariance[0], rel=0.01)
     model = cm.ConditionalMean(cm.TaperedCovariance(3, 0.5), cv=False).fit(X, Y)
     assert model.operator_.to_sparse().nnz < 1000
-    assert np.isfinite(cm.InverseRegression("diagonal").fit(X, Y).predict_region(X[:2], method="plugin").log_volume).all()
+    assert np.isfinite(
+        cm.InverseRegression("diagonal").fit(X, Y).predict_region(X[:2], method="plugin").log_volume
+    ).all()
 
 
 @pytest.mark.filterwarnings("ignore:No candidate beats")

@@ -41,7 +41,9 @@ def test_examples_run(python, script):
 
 
 @pytest.mark.parametrize(
-    "script", sorted(set((ROOT / "benchmarks" / "studies").glob("*.py")) - {ROOT / "benchmarks/studies/common.py"}), ids=lambda path: path.name
+    "script",
+    sorted(set((ROOT / "benchmarks" / "studies").glob("*.py")) - {ROOT / "benchmarks/studies/common.py"}),
+    ids=lambda path: path.name,
 )
 def test_studies_run(python, script, tmp_path):
     python(script, "--quick", "--out", tmp_path, PYTHONUTF8="1")

@@ -91,7 +91,9 @@ def test_plugin_regions_are_the_models_own(rows):
     model = cm.ConditionalMean(cm.TaperedCovariance(4, 0.2, standardize=False), cv=False).fit(X, Y)
     residual = oracles.conditional(oracles.adjust(oracles.taper(oracles.covariance(np.hstack(rows)), 4), 0.2), 10)[1]
     errors, region = Y - model.predict(X), model.predict_region(X, 0.5, method="plugin")
-    assert np.array_equal(region.contains(Y), np.sum(errors @ np.linalg.inv(residual) * errors, 1) <= stats.chi2.median(4))
+    assert np.array_equal(
+        region.contains(Y), np.sum(errors @ np.linalg.inv(residual) * errors, 1) <= stats.chi2.median(4)
+    )
     upper = model.predict_interval(X, 0.9, method="plugin", contrasts=np.ones(4))[1]
     assert_close(upper, model.predict(X).sum(axis=1) + stats.norm.ppf(0.95) * np.sqrt(residual.sum()))
     outline = region[3].plot(responses=(1, 3)).lines[0].get_xydata()
@@ -111,7 +113,9 @@ def test_indexing_and_a_single_response(rows, method):
     assert_close(np.exp(region.log_volume), np.diff(region.bounds(), axis=0)[0])
 
 
-@pytest.mark.parametrize("model", [cm.ConditionalMean(), cm.BlockwiseTapering(standardize=False), cm.InverseRegression()])
+@pytest.mark.parametrize(
+    "model", [cm.ConditionalMean(), cm.BlockwiseTapering(standardize=False), cm.InverseRegression()]
+)
 def test_constant_and_collinear_responses(rows, model):
     X, Y = rows
     Y = np.column_stack([Y, 100 - Y.sum(axis=1), np.full(100, 0.1)])

@@ -57,7 +57,9 @@ def test_the_region_for_the_coefficients_covers(rng):
 def test_the_exact_laws_equal_a_simulation_of_the_slopes(rng, d, n_targets):
     X, Y = oracles.spectra(rng, 15, d, n_targets)
     (slopes, targets, noise), model = oracles.inverse_parameters(X, Y), paper(X, Y)
-    errors = np.sqrt(noise) @ rng.standard_normal((20_000, *slopes.shape)) @ np.linalg.inv(np.linalg.cholesky(14 * targets))
+    errors = (
+        np.sqrt(noise) @ rng.standard_normal((20_000, *slopes.shape)) @ np.linalg.inv(np.linalg.cholesky(14 * targets))
+    )
     noisy = slopes + errors
     residuals = np.linalg.inv(np.linalg.inv(targets) + noisy.mT @ np.linalg.inv(noise) @ noisy)
     features = (noise + noisy @ targets @ noisy.mT)[:, :2, :2]

@@ -62,12 +62,16 @@ def test_blockwise_borrows_the_tapering_estimators_residual_covariance(Z):
     "estimator",
     [cm.TaperedCovariance(4, 0.1, n_factors=2), cm.RidgeCovariance(0.3), cm.DualMLECovariance(2, 0.3)],
 )
-@pytest.mark.parametrize("make", [cm.ConditionalMean, lambda noise, cv: cm.InverseRegression(noise, debias=False, cv=cv)])
+@pytest.mark.parametrize(
+    "make", [cm.ConditionalMean, lambda noise, cv: cm.InverseRegression(noise, debias=False, cv=cv)]
+)
 def test_each_fold_redoes_everything_on_its_own_rows(Z, estimator, make):
     Z[:, 3], Z[5, 3], Z[30, 9] = 1, 2, 1e7  # variances that vanish, or nearly, when one row leaves
     residuals = fit(make(estimator, cv=4), Z).cv_residuals_
     for train, test in KFold(4).split(Z):
-        assert_close(residuals[test], Z[test, P0:] - fit(make(estimator, cv=False), Z[train]).predict(Z[test, :P0]), 1e-7)
+        assert_close(
+            residuals[test], Z[test, P0:] - fit(make(estimator, cv=False), Z[train]).predict(Z[test, :P0]), 1e-7
+        )
 
 
 def test_residuals_come_from_a_choice_that_their_fold_had_no_part_in(Z):
@@ -131,7 +135,9 @@ def test_blend_weights_solve_the_constrained_problem(rng):
     residuals = rng.standard_normal((5, 30)) + rng.standard_normal(30) * np.arange(1, 6)[:, None]
     gram = residuals @ residuals.T
     constraint = {"type": "eq", "fun": lambda w: w.sum() - 1}
-    best = optimize.minimize(lambda w: w @ gram @ w, np.full(5, 0.2), bounds=[(0, 1)] * 5, constraints=constraint, tol=1e-12)
+    best = optimize.minimize(
+        lambda w: w @ gram @ w, np.full(5, 0.2), bounds=[(0, 1)] * 5, constraints=constraint, tol=1e-12
+    )
     assert_close(blend_weights(gram, n_rows=10**12), best.x, 1e-5)
 
 

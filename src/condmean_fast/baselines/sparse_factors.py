@@ -33,7 +33,9 @@ class _Scales:
 
     @lazy
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        covariates, responses = OrdinaryLeastSquares(self.q).split(self.table.moments_for(Reach(rows=True), self.center))
+        covariates, responses = OrdinaryLeastSquares(self.q).split(
+            self.table.moments_for(Reach(rows=True), self.center)
+        )
         return covariates[0], responses[0]
 
     @lazy

@@ -47,12 +47,12 @@ class Estimator(BaseEstimator):
     def _fresh(self) -> Iterator[Self]:
         """An unfitted copy to work on, which replaces this estimator's state only if nothing fails."""
         fresh = copy.copy(self)
-        for name in vars(fresh).pop("_fitted_names", ()):
-            vars(fresh).pop(name, None)
+        for name in fresh.__dict__.pop("_fitted_names", ()):
+            fresh.__dict__.pop(name, None)
         before = set(vars(fresh))
         yield fresh
         fresh._fitted_names = tuple(set(vars(fresh)) - before)
-        self.__dict__ = vars(fresh)
+        self.__dict__ = fresh.__dict__
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self) and self._waiting_for is None

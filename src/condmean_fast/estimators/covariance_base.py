@@ -95,7 +95,7 @@ class GaussianModel(Estimator):
         check_finite("Z", filled)
         std = np.zeros(filled.shape if return_std else 0)
         patterns: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(gaps.any(axis=1)):
+        for row in np.flatnonzero(gaps.any(axis=1)).tolist():
             patterns.setdefault(gaps[row].tobytes(), []).append(row)
         for members in patterns.values():
             observed = ~gaps[members[0]]

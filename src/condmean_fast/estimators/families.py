@@ -81,7 +81,9 @@ class Families:
             return [({}, Diagonal())]
         if isinstance(member, type) or not hasattr(member, "fit"):
             named = "'auto', 'diagonal'" if pilot.n_targets else "'auto'"
-            raise ValueError(f"`{self.name}` must be {named}, a covariance estimator or a list of them, not {member!r}.")
+            raise ValueError(
+                f"`{self.name}` must be {named}, a covariance estimator or a list of them, not {member!r}."
+            )
         if pilot.center and getattr(member, "assume_centered", False):
             raise ValueError(
                 f"`{self.name}` has assume_centered=True, but the regressor centres. Pass fit_intercept=False to it."

@@ -123,7 +123,7 @@ class InverseRegression(Regressor):
         super()._finish(chosen, table, whole, selection)
         self._chosen, self._mean = list(chosen), whole.mean[0]
         self._forward, self._forward_intercept = self.operator_._stack.corner, self._intercept
-        self._novelties = None if selection is None else np.sort(selection.distances)
+        self._novelties = None if selection is None or selection.distances is None else np.sort(selection.distances)
         self.debias_ = False
         if self.debias and selection is not None:
             self._debias_from_residuals(table, whole, selection)
@@ -188,7 +188,9 @@ class InverseRegression(Regressor):
     def feature_covariance_(self) -> StructuredMatrix:
         law = self._single_law("feature_covariance_")
         loadings = law.regression.slopes.mT * law.noise.inverse_scale[:, :, None]
-        return publish(Scaled(LowRankUpdate(law.noise.inner, loadings), law.noise.scale * np.sqrt(law.inflation.item())))
+        return publish(
+            Scaled(LowRankUpdate(law.noise.inner, loadings), law.noise.scale * np.sqrt(law.inflation.item()))
+        )
 
     @property
     def residual_covariance_(self) -> Array:
@@ -262,7 +264,9 @@ class InverseRegression(Regressor):
     def _feature_indices(self, features: ArrayLike) -> Array:
         every = np.arange(self.n_features_in_)
         try:
-            chosen = every if features is None else every[features if isinstance(features, slice) else np.asarray(features)]
+            chosen = (
+                every if features is None else every[features if isinstance(features, slice) else np.asarray(features)]
+            )
         except IndexError as error:
             raise ValueError(f"`features` must be column numbers below {len(every)}: {error}.") from error
         if chosen.ndim > 1 or not 0 < chosen.size == len(np.unique(chosen)):

@@ -119,8 +119,10 @@ class PosteriorCovariance(GaussianModel, _Posterior):
             if hasattr(point, name):
                 setattr(self, name, getattr(point, name))
         self._regulariser, center = point._regulariser(point.best_params_), not point.assume_centered
-        self._set_sampler(plan_sampling(self.sampler, self._prior, table, self._regulariser.reach, center), table, center)
-        mean = sum(self._over_draws(lambda draws: summaries.band_total(self._regulariser(draws)))) / self._n_draws
+        self._set_sampler(
+            plan_sampling(self.sampler, self._prior, table, self._regulariser.reach, center), table, center
+        )
+        mean: Any = sum(self._over_draws(lambda draws: summaries.band_total(self._regulariser(draws)))) / self._n_draws
         self.covariance_, self._structure = SymmetricBand._own(mean), band_covariances(mean)
 
     def _bands(self, draws: Moments) -> Array:
@@ -233,7 +235,8 @@ class PosteriorRegressor(Regressor, _Posterior):
             law = model.law(draws)
             return summaries.as_corners(law.operator), summaries.band_total(law.residual)
 
-        kept, totals, residual = [], [], np.zeros(1)
+        totals: list[Operators] = []
+        kept, residual = [], np.zeros(1)
         for operators, residual_total in self._over_draws(summarise):
             totals, residual = [summaries.operator_total([*totals, operators])], residual + residual_total
             if self._n_draws * totals[0].corner.nbytes <= 8 * BATCH_BYTES:

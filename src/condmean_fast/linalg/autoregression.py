@@ -1,10 +1,9 @@
 """Stacks of covariances whose inverses are banded."""
 
-
 import numpy as np
 
-from .._lazy import lazy
 from .._kernels import kernels
+from .._lazy import lazy
 from .._typing import Array
 from .band import Bands
 from .entries import masked

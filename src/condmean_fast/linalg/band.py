@@ -1,10 +1,9 @@
 """Stacks of symmetric bands."""
 
-
 import numpy as np
 
-from .._lazy import lazy
 from .._kernels import kernels
+from .._lazy import lazy
 from .._typing import Array
 from .entries import from_dense, masked, reweigh, widened
 from .operator import Operators
@@ -15,7 +14,7 @@ from .triangular import Triangular, multiply_band
 class Bands(Structure):
     """m matrices A + shift I, as entries[i, j, d] = A[j + d, j]. Entries outside the matrix are ignored."""
 
-    _least = (-np.inf, np.zeros(1))
+    _least: tuple[float, Array] = (-np.inf, np.zeros(1))
 
     def __init__(self, entries: Array, shift: Array | None = None) -> None:
         self.entries = entries

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._lazy import lazy
 from .._kernels import kernels
+from .._lazy import lazy
 from .._memory import BATCH_BYTES, require_floats, slices
 from .._typing import Array, ArrayLike, Taper
 from .._validation import as_flag, as_integer, as_number, as_real, check_finite

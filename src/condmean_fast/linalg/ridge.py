@@ -1,6 +1,5 @@
 """Stacks of sample covariances plus a multiple of the identity, through one decomposition of the rows."""
 
-
 import numpy as np
 
 from .._lazy import lazy

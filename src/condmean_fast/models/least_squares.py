@@ -53,7 +53,7 @@ def factored(left: Array, right: Array) -> Operators:
 
 
 class Projection:
-    """Minimum-norm least squares: X @ basis.mT has orthonormal or zero columns, and `scores` is its transpose times Y."""
+    """Minimum-norm least squares: Q = X @ basis.mT has orthonormal or zero columns, and `scores` is QᵀY."""
 
     def __init__(self, covariates: Array, responses: Array) -> None:
         _, n, p = covariates.shape

@@ -124,7 +124,9 @@ class DualMLE(Standardizable):
         identity = np.zeros((1, *moments.band.shape[1:]))
         identity[:, :, 0] = 1
         if self.ridge > 0:
-            return add_outer(identity, 1 / self.ridge, loadings / np.sqrt(values + self.ridge)[:, :, None], -1 / self.ridge)
+            return add_outer(
+                identity, 1 / self.ridge, loadings / np.sqrt(values + self.ridge)[:, :, None], -1 / self.ridge
+            )
         if moments.spectrum.is_wide or (values[:, -1] <= 1e-12 * values[:, 0]).any():
             raise np.linalg.LinAlgError("`ridge` is 0, but the sample covariance is singular. Pass a positive `ridge`.")
         return add_outer(identity, 0, loadings / values[:, :, None], 1)

@@ -15,6 +15,9 @@ from .moments import Moments, Reach, merge
 from .scan import scan
 from .table import Result, Table
 
+# Fusion gives one key different tasks from one fold to the next, which the distributed scheduler warns of.
+_UNFUSED = {"optimization.fuse.active": False}
+
 
 class DaskTable(Table):
     """A table of which at least one block is a Dask array."""
@@ -47,9 +50,9 @@ class DaskTable(Table):
             concatenate=True,
             meta=np.empty((0, 0), dtype=object),
         )
-        strips = da.reduction(
-            parts, _merge_chunks, _merge_chunks, axis=0, keepdims=True, dtype=object, meta=parts._meta
-        ).compute()[0]
+        merged = da.reduction(parts, _merge_chunks, _merge_chunks, 0, keepdims=True, dtype=object, meta=parts._meta)
+        with dask.config.set(_UNFUSED):
+            strips = merged.compute()[0]
         # Each strip but the last ends in the next one's first columns.
         owned = [size - lags for size in overlapped.chunks[1][:-1]] + [overlapped.chunks[1][-1]]
         pairs = list(zip(strips, owned, strict=True))
@@ -78,7 +81,8 @@ class DaskTable(Table):
         (sample,) = rows
         chunks = whole_rows(self._joined(sample).astype(np.float64))
         shipped = dask.delayed(function, traverse=False)
-        return iter(dask.compute(*(shipped(chunk[None]) for chunk in chunks.to_delayed().ravel())))
+        with dask.config.set(_UNFUSED):
+            return iter(dask.compute(*(shipped(chunk[None]) for chunk in chunks.to_delayed().ravel())))
 
 
 def whole_rows(array: Any) -> Any:

@@ -77,7 +77,7 @@ class Folds:
         else:
             moments = Moments.stacked([by_removal(split) for split in splits])
         lost = (moments.band[:, :, 0] < _CANCELLATION * whole.variance).any(axis=1)
-        for i in np.flatnonzero(lost):
+        for i in np.flatnonzero(lost).tolist():
             exact = from_rows(splits[i])
             moments.mean[i], moments.band[i], moments.border[i] = exact.mean[0], exact.band[0], exact.border[0]
         if reach.rows:

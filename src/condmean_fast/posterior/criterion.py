@@ -24,6 +24,7 @@ def log_predictive_densities(
     progress: bool,
 ) -> Array:
     """For each held-out row and model, the log of the density's mean over that fold's draws, which all models share."""
+    table.check_rows_fit(folds.sizes.max())  # every draw reads the fold's test rows
     whole = table.moments(plan.needs, center)
 
     def on_fold(fold: int) -> Array:

@@ -28,14 +28,18 @@ class Prior:
     def checked(cls, prior_df: float | None, prior_scale: ArrayLike, p: int) -> "Prior":
         spare = 2 if prior_df is None else as_number("prior_df", prior_df, positive=False) - p
         if spare <= -1:
-            raise ValueError(f"`prior_df` is {prior_df}, which makes the prior improper. It must exceed p - 1 = {p - 1}.")
+            raise ValueError(
+                f"`prior_df` is {prior_df}, which makes the prior improper. It must exceed p - 1 = {p - 1}."
+            )
         if prior_scale is None:
             return cls(spare, None)
         scale = as_floats("prior_scale", prior_scale)
         if scale.shape not in ((), (p,)):
             raise ValueError(f"`prior_scale` must be a number or have length p = {p}, but has shape {scale.shape}.")
         if scale.min() <= 0:
-            raise ValueError("`prior_scale` has an entry of 0 or less, which makes the prior improper. Pass positive ones.")
+            raise ValueError(
+                "`prior_scale` has an entry of 0 or less, which makes the prior improper. Pass positive ones."
+            )
         return cls(spare, np.broadcast_to(scale.copy(), p))
 
 

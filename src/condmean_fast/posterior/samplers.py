@@ -110,7 +110,9 @@ class WindowedSampler(Sampler):
             degrees = self.spare + 1 + np.minimum(np.arange(columns.start, columns.stop), size - 1)
             for rng, state, part in zip(generators, states, slices(len(bands), self.block), strict=True):
                 rng.standard_normal(out=normals[:count])
-                chi_squares = rng.chisquare(degrees[:, None] if degrees[0] < degrees[-1] else degrees[0], (count, self.block))
+                chi_squares = rng.chisquare(
+                    degrees[:, None] if degrees[0] < degrees[-1] else degrees[0], (count, self.block)
+                )
                 kernels.windowed_draws(factors[:count], columns.start, normals, chi_squares, state, bands[part])
 
 

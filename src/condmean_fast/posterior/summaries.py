@@ -46,7 +46,11 @@ def equal_tails(batches: Iterable[Array], n_draws: int, level: float) -> tuple[A
 
     def tails(pending: list[Array]) -> Array:
         ordered = np.sort(np.concatenate(pending, axis=-1))
-        return ordered if ordered.shape[-1] <= 2 * keep else np.concatenate([ordered[..., :keep], ordered[..., -keep:]], -1)
+        return (
+            ordered
+            if ordered.shape[-1] <= 2 * keep
+            else np.concatenate([ordered[..., :keep], ordered[..., -keep:]], -1)
+        )
 
     pending: list[Array] = []
     for batch in batches:

@@ -79,7 +79,9 @@ class SplitConformal(Calibration):
 
     def _standardise(self, sizes: Array, contrasts: Array | None) -> tuple[Array, Array]:
         if isinstance(self.fitted, Calibration):
-            scale = root_mean_square(self.fitted.residuals if contrasts is None else self.fitted.residuals @ contrasts.T)
+            scale = root_mean_square(
+                self.fitted.residuals if contrasts is None else self.fitted.residuals @ contrasts.T
+            )
         else:
             scale = standard_deviations(self.fitted, contrasts)[0]
         return scale, np.where((scale == 0) & (sizes > 0), np.inf, sizes * reciprocal(scale))

@@ -59,7 +59,7 @@ class ResidualCovarianceLaw(CovarianceLaw):
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
         fit = self._fit
         # A rotation of the features leaves at most L of them with a slope; the rest give a central Wishart.
-        leading = np.linalg.qr(fit.slopes, mode="r")
+        leading = np.linalg.qr(fit.slopes).R
         noisy = leading + rng.normal(0, fit.degrees**-0.5, (size, *leading.shape))
         rest = wishart_roots(rng, fit.n_features - len(leading), fit.rank, size)
         precision = np.eye(fit.rank) + noisy.mT @ noisy + rest @ rest.mT / fit.degrees

@@ -7,7 +7,9 @@ from ..linalg.band import Identities
 from ..linalg.ridge import Ridges, Spectrum
 from ..linalg.structure import Scaled, reciprocal
 
-_SHRINKAGES = np.r_[1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1 - 1e-9]
+_SHRINKAGES = np.r_[
+    1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1 - 1e-9
+]
 
 
 def root_mean_square(residuals: Array) -> Array:
@@ -17,13 +19,15 @@ def root_mean_square(residuals: Array) -> Array:
 def flexibility_of(training: Array, held_out: Array) -> float:
     """h / (1 - h), from the same rows' residuals: leaving a row out divides its residual by 1 - h."""
     inverse = reciprocal(root_mean_square(held_out))
-    return max(np.linalg.norm(held_out * inverse) / max(np.linalg.norm(training * inverse), 1e-12) - 1, 0.0)
+    outside, inside = (float(np.linalg.norm(errors * inverse)) for errors in (held_out, training))
+    return max(outside / max(inside, 1e-12) - 1, 0.0)
 
 
 def shape_of(residuals: Array, flexibility: float = 0.0) -> tuple[Scaled, Array]:
     """The shape (1 - w) RᵀR / n + w diag, and each row's distance under the shape of the other rows.
 
-    The held-out density chooses w. `flexibility` is h / (1 - h) for the model's mean leverage h. Costs O(n q min(n, q)).
+    The held-out density chooses w. `flexibility` is h / (1 - h) for the model's mean leverage h.
+    Costs O(n q min(n, q)).
     """
     n, scale = len(residuals), root_mean_square(residuals)
     standard, q = residuals * reciprocal(scale), np.count_nonzero(scale)

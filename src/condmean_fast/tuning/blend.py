@@ -5,7 +5,7 @@ from scipy.optimize import nnls
 
 from .._typing import Array
 
-# The objective also holds this many rows' worth of each candidate's own error, which averages near-ties when rows are few.
+# The objective also holds this many rows' worth of each candidate's own error. With few rows, that averages near-ties.
 _SMOOTHING_ROWS = 8
 
 

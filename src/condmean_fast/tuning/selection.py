@@ -94,7 +94,9 @@ def select(
         complete(np.array([heaviest]), {"distance"})
         distances = results[heaviest]["distance"][first]
     blended = np.einsum("nc,ncq->nq", row_weights, residuals)[first]
-    return Selection(row_scores.mean(axis=0), chosen, int(_first_best(totals[-1:])[0]), beats_mean, rows, blended, distances)
+    return Selection(
+        row_scores.mean(axis=0), chosen, int(_first_best(totals[-1:])[0]), beats_mean, rows, blended, distances
+    )
 
 
 def select_per_response(validation: CrossValidation, models: Sequence[Model]) -> tuple[Selection, Array]:

@@ -1,0 +1,232 @@
+"""The fastest plain NumPy and SciPy routes that we know to each job. They validate nothing."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from scipy import linalg, sparse, stats
+
+
+def band_by_lag(Z, k):
+    Z = Z - Z.mean(axis=0, dtype=float)
+    ab = np.zeros((k + 1, Z.shape[1]), order="F")
+    for lag in range(k + 1):
+        ab[lag, : Z.shape[1] - lag] = np.einsum("ij,ij->j", Z[:, : Z.shape[1] - lag], Z[:, lag:]) / len(Z)
+    return ab
+
+
+def band_by_tile(Z, k, tile=32):
+    Z = np.asarray(Z)
+    Z, (n, p) = Z - Z.mean(axis=0, dtype=float), Z.shape
+    band, block = np.empty((p, k + 1)), np.zeros((tile, tile + k))
+    diagonals = as_strided(block, (tile, k + 1), (8 * (tile + k + 1), 8))
+    for start in range(0, p, tile):
+        left, right = Z[:, start : start + tile], Z[:, start : start + tile + k]
+        if right.shape[1] < tile + k:
+            block[:] = 0
+        np.matmul(left.T, right, out=block[: left.shape[1], : right.shape[1]])
+        band[start : start + tile] = diagonals[: left.shape[1]]
+    return band.T / n
+
+
+def trapezoid(k):
+    return np.minimum(2 - 2 * np.arange(k) / k, 1)[:, None]
+
+
+def tapered_band(Z, k):
+    return band_by_tile(Z, k - 1) * trapezoid(k)
+
+
+def least_eigenvalue(ab):
+    """Bisection on dpbtrf, which is several times quicker than dsbevx or ARPACK on long bands."""
+    if ab.shape[1] < 300:
+        return linalg.eigvals_banded(ab, lower=True, select="i", select_range=(0, 0), check_finite=False)[0]
+    high = ab[0].min()
+    low = high - 2 * np.abs(ab[1:]).max(axis=1).sum()
+    while high - low > 1e-10:
+        middle, shifted = (low + high) / 2, np.array(ab, order="F")
+        shifted[0] -= middle
+        low, high = (low, middle) if linalg.lapack.dpbtrf(shifted, lower=1, overwrite_ab=1)[1] else (middle, high)
+    return low
+
+
+def adjusted(ab, eps):
+    ab = np.array(ab, order="F")
+    ab[0] += max(eps - least_eigenvalue(ab), 0)
+    return ab
+
+
+def cholesky(ab):
+    return linalg.cholesky_banded(ab, lower=True, check_finite=False)
+
+
+def solve(factor, B):
+    return linalg.cho_solve_banded((factor, True), B, check_finite=False)
+
+
+def whiten(factor, B):
+    return linalg.lapack.dtbtrs(factor, B, uplo="L")[0]
+
+
+def lower_sparse(ab):
+    return sparse.dia_array((ab, -np.arange(len(ab))), shape=(ab.shape[1],) * 2)
+
+
+def symmetric_sparse(ab):
+    diagonals = [ab[abs(lag), : ab.shape[1] - abs(lag)] for lag in range(1 - len(ab), len(ab))]
+    return sparse.diags_array(diagonals, offsets=range(1 - len(ab), len(ab)), format="csr")
+
+
+def inverse_band(factor):
+    width, p = factor.shape
+    out, window = np.zeros((p, width)), np.zeros((width, width))
+    for j in range(p - 1, -1, -1):
+        slopes = factor[1:, j] / factor[0, j]
+        window[1:, 1:] = window[:-1, :-1]
+        window[0, 1:] = window[1:, 0] = -window[1:, 1:] @ slopes
+        window[0, 0] = factor[0, j] ** -2 - slopes @ window[0, 1:]
+        out[j] = window[0]
+    return out
+
+
+def operator(ab, p0):
+    """The non-zero rows of the conditional mean operator."""
+    cross = np.zeros((p0, len(ab) - 1), order="F")
+    for lag in range(1, len(ab)):
+        cross[np.arange(p0 - lag, p0), np.arange(lag)] = ab[lag, p0 - lag : p0]
+    return solve(cholesky(ab[:, :p0]), cross).T
+
+
+def tapering_fit(Z, p0, k, eps):
+    return operator(adjusted(tapered_band(Z, k), eps), p0)
+
+
+def blockwise_fit(Z, p0, k, size, eps):
+    """The operator, and the factor that gives the residual covariance."""
+    ab = tapered_band(Z[:, p0 - size :], k)
+    window = adjusted(ab[:, :size] * (np.arange(size) + np.arange(k)[:, None] < size), eps)
+    ab[0, :size] = window[0]
+    return operator(ab, size), cholesky(adjusted(ab, eps))
+
+
+def log_densities(factor, mean, Z):
+    white = whiten(factor, (Z - mean).T)
+    return -0.5 * np.einsum("ij,ij->j", white, white) - np.log(factor[0]).sum()
+
+
+def leave_one_out(Z, p0, k, eps):
+    """Conditional log densities, each row left out by a downdate of the band."""
+    (n, p), ab, scores = Z.shape, tapered_band(Z, k), []
+    for z in (Z - Z.mean(axis=0)) * n / (n - 1):
+        outer = z * sliding_window_view(np.r_[z, np.zeros(k - 1)], p)
+        factor = cholesky(adjusted(ab * n / (n - 1) - trapezoid(k) * outer / n, eps))
+        white = linalg.blas.dtbsv(k - 1, factor, z, lower=1)[p0:]
+        scores.append(-0.5 * white @ white - np.log(factor[0, p0:]).sum())
+    return scores
+
+
+def impute(matrix, mean, Z):
+    """One banded solve for each row's own gaps; `matrix` is (band, sparse form)."""
+    (ab, full), filled = matrix, Z.copy()
+    for row in filled:
+        seen = ~np.isnan(row)
+        masked = ab * seen * sliding_window_view(np.r_[seen, np.zeros(len(ab) - 1)], len(row))
+        masked[0, ~seen] = 1
+        weights = linalg.solveh_banded(masked, np.where(seen, row - mean, 0), lower=True, check_finite=False)
+        row[~seen] = (mean + full @ weights)[~seen]
+    return filled
+
+
+def autoregressions(ab, ridge):
+    """Each variable's slopes on those before it, by batched solves."""
+    lags = np.arange(len(ab))
+    starts = np.arange(ab.shape[1] - lags[-1])[:, None, None]
+    blocks = ab[np.abs(lags - lags[:, None]), starts + np.minimum(lags, lags[:, None])] + ridge * np.eye(len(ab))
+    return np.linalg.solve(blocks[:, :-1, :-1], blocks[:, :-1, -1:])
+
+
+def loadings(Z):
+    """The principal components, largest first, from the smaller Gram matrix."""
+    Z = (Z - Z.mean(axis=0)) / np.sqrt(len(Z))
+    values, vectors = np.linalg.eigh(Z @ Z.T if len(Z) < Z.shape[1] else Z.T @ Z)
+    values, vectors = np.abs(values[::-1]), np.ascontiguousarray(vectors.T[::-1])
+    return values, vectors @ Z if len(Z) < Z.shape[1] else vectors * np.sqrt(values)[:, None]
+
+
+def band_of_rows(rows, k):
+    p = rows.shape[1]
+    return np.array([np.r_[np.einsum("ij,ij->j", rows[:, : p - d], rows[:, d:]), np.zeros(d)] for d in range(k + 1)])
+
+
+def factors_plus_taper(Z, n_factors, k, eps):
+    return adjusted((band_by_tile(Z, k - 1) - band_of_rows(loadings(Z)[1][:n_factors], k - 1)) * trapezoid(k), eps)
+
+
+def dual_mle(Z, k, ridge):
+    values, rows = loadings(Z)
+    return autoregressions(-band_of_rows(rows / np.sqrt(values + ridge)[:, None], k) / ridge, 1 / ridge)
+
+
+def inverse_fit(X, Y):
+    n, mean = len(X), X.mean(axis=0)
+    X, Y = X - mean, Y - Y.mean(axis=0)
+    V, cross = np.linalg.inv(Y.T @ Y), Y.T @ X
+    slopes = V @ cross
+    noise = (np.einsum("ij,ij->j", X, X) - np.einsum("ij,ij->j", slopes, cross)) / (n - 1)
+    signal = slopes / noise @ slopes.T
+    residual = np.linalg.inv(V * (n - 1) + signal)
+    return mean, noise, V, signal, residual, residual @ (slopes / noise)
+
+
+def misfits(fit, X):
+    mean, noise, _, signal, residual, coef = fit
+    X = X - mean
+    centers = X @ coef.T
+    return centers, np.square(X, out=X) @ (1 / noise) + np.sum(
+        centers @ (signal - 2 * np.linalg.inv(residual)) * centers, 1
+    )
+
+
+def inverse_regions(fit, X, Y):
+    (_, _, V, signal, residual, _), (m, misfit) = fit, misfits(fit, X)
+    cross = (m @ V @ residual)[:, :, None] * (m - m @ signal @ residual)[:, None]
+    shapes = misfit[:, None, None] * (residual @ V @ residual) + residual - cross - cross.mT
+    shapes += np.sum(m @ V * m, axis=1)[:, None, None] * (residual @ signal @ residual)
+    return np.sum((Y - m) * np.linalg.solve(shapes, (Y - m)[:, :, None])[:, :, 0], axis=1)
+
+
+def inverse_leave_one_out(X, Y):
+    (n, size), X, Y = Y.shape, X - X.mean(axis=0), Y - Y.mean(axis=0)
+    V = np.linalg.inv(Y.T @ Y)
+    slopes = X.T @ Y @ V
+    errors, kept = X - Y @ slopes.T, 1 - 1 / n - np.sum(Y @ V * Y, axis=1)
+    step, squares = Y @ V / kept[:, None], errors * errors
+    weights = (n - 2) / (squares.sum(axis=0) - squares / kept[:, None])
+    weighted = weights * errors
+    cross = (weighted @ slopes)[:, :, None] * step[:, None]
+    signal = (weights @ (slopes[:, :, None] * slopes[:, None]).reshape(len(slopes), -1)).reshape(n, size, size)
+    signal += np.einsum("ij,ij->i", weighted, errors)[:, None, None] * step[:, :, None] * step[:, None]
+    signal += np.linalg.inv((Y.T @ Y - Y[:, :, None] * Y[:, None] * n / (n - 1)) / (n - 2))
+    sides = ((weights * X) @ slopes - step * np.einsum("ij,ij->i", weighted, X)[:, None]) * n / (n - 1)
+    return np.linalg.solve(signal - cross - cross.mT, sides[:, :, None])
+
+
+def inversion(slopes, targets, noise):
+    weighted = slopes.T / noise
+    return np.linalg.inv(np.linalg.inv(targets) + weighted @ slopes) @ weighted
+
+
+def posterior_draws(Z, p0, k, n_draws):
+    """SciPy's inverse-Wishart, then the dense tapering estimator."""
+    n, p = Z.shape
+    law = stats.invwishart(n + p + 2, Z.T @ Z + np.eye(p), seed=0)
+    weights = linalg.toeplitz(np.r_[trapezoid(k)[:, 0], np.zeros(p - k)])
+    for _ in range(n_draws):
+        draw = law.rvs() * weights
+        draw.flat[:: p + 1] += max(0.5 - linalg.eigvalsh(draw, subset_by_index=[0, 0])[0], 0)
+        linalg.solve(draw[:p0, :p0], draw[:p0, p0:], assume_a="pos")
+
+
+def reduced_rank(X, Y, rank):
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+    coef = linalg.solve(X.T @ X, X.T @ Y, assume_a="pos")
+    leading = np.linalg.eigh(Y.T @ X @ coef)[1][:, -rank:]
+    return coef @ leading @ leading.T

@@ -1,0 +1,32 @@
+"""The cases of `cases.py` under pytest-benchmark, each grouped with its baselines, on one thread."""
+
+from functools import lru_cache
+
+import pytest
+from cases import FIXED_SUITES, SIZED_SUITES, SIZES
+from threadpoolctl import threadpool_limits
+
+
+@lru_cache(maxsize=1)
+def calls_of(suite, shape):
+    return {name: calls for name, *calls in suite(*shape)}
+
+
+def parameters():
+    runs = [(suite, SIZES["tiny"], size, shape) for suite in SIZED_SUITES for size, shape in SIZES.items()]
+    for suite, smallest, size, shape in runs + [(suite, (), "fixed", ()) for suite in FIXED_SUITES]:
+        for name, calls in calls_of(suite, smallest).items():
+            for route in range(len(calls)):
+                yield pytest.param(
+                    suite, shape, name, route, id=f"{name}-{size}-{f'baseline{route}' if route else 'ours'}"
+                )
+
+
+@pytest.mark.parametrize(("suite", "shape", "name", "route"), list(parameters()))
+def test_speed(benchmark, suite, shape, name, route):
+    if name not in calls_of(suite, shape):
+        pytest.skip("dominated by one eigendecomposition at this size")
+    call = calls_of(suite, shape)[name][route]
+    benchmark.group, benchmark.extra_info["counts_times"] = f"{name} {shape}", getattr(call, "times", 1)
+    with threadpool_limits(1):
+        benchmark(call)
