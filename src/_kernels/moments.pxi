@@ -20,16 +20,18 @@ cdef struct Strip:
 
 cdef inline void add_tile(const MomentJob* job, Strip strip, Tile tile, Tile upcoming, double* packed) noexcept nogil:
     cdef Py_ssize_t pitch = strip.pitch, span = strip.span, remaining = job.table.n_columns - strip.column, i, j
+    cdef int idle = span - LANES - job.width + 2
     cdef Ahead ahead = look_ahead(job.table, upcoming)
     pack(job.table, tile, Packed(packed, pitch, strip.sums, strip.squares))
     # Four columns share the vectors that start just after the first of them, so lag 0 is left to `pack`.
     # The groups start one column early, which puts those vectors on aligned addresses.
     for j from 0 <= j < (strip.count + 1 if span else 0) by 4:
-        product_4(vectors_for(min(span, remaining - j)), tile.n_rows, packed + j - 1, 1, pitch, packed + j, pitch,
-                  strip.products + j * span, span, next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
+        product_4(vectors_for(min(span, remaining - j)), idle if j + span <= remaining else 0, tile.n_rows,
+                  packed + j - 1, 1, pitch, packed + j, pitch, strip.products + j * span, span,
+                  next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
     for i in range(0, job.target_pitch, 4):
         for j from 0 <= j < strip.count by 2 * LANES:
-            product_4(2, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
+            product_4(2, 0, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
                       packed + j, pitch, strip.crosses + i * pitch + j, pitch,
                       next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
 

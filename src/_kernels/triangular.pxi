@@ -137,6 +137,27 @@ def solve_triangular(const double[:, :, :] lowers, bint forward, bint backward,
                 solve_lower(&lowers[i, 0, 0], p, width, True, b, count, &out[i, 0, 0])
 
 
+cdef void multiply_vector(const double* band, Py_ssize_t p, Py_ssize_t width, bint below, bint above,
+                          const double* x, double* out) noexcept nogil:
+    """`multiply_band` for one vector: the lanes hold neighbouring entries of the result."""
+    cdef Py_ssize_t j = 0, d
+    cdef vec upper, lower
+    while j < p:
+        if width - 1 <= j and j + width + LANES <= p:
+            upper, lower = GATHER(band + j * width, width) * load(x + j), splat(0)
+            for d in range(1, width if above else 0):
+                upper = upper + GATHER(band + j * width + d, width) * load(x + j + d)
+            for d in range(1, width if below else 0):
+                lower = lower + GATHER(band + (j - d) * width + d, width) * load(x + j - d)
+            store(out + j, upper + lower)
+            j += LANES
+            continue
+        out[j] = dot(band + j * width, x + j, min(width, p - j) if above else 1)
+        for d in range(1, min(width, j + 1) if below else 0):
+            out[j] += band[(j - d) * width + d] * x[j - d]
+        j += 1
+
+
 def multiply_band(const double[:, :, :] bands, bint below, bint above,
                   const double[:, :, :] sides, double[:, :, ::1] out):
     """Multiply by the diagonal, with the part `below` it (L), its mirror image `above` (Lᵀ), or both (A)."""
@@ -146,11 +167,12 @@ def multiply_band(const double[:, :, :] bands, bint below, bint above,
     cdef double* row
     with nogil:
         for i in range(out.shape[0]):
-            clear(&out[i, 0, 0], min(p, 1) * count)
+            if count == 1:
+                multiply_vector(&bands[i, 0, 0], p, width, below, above, &sides[i, 0, 0], &out[i, 0, 0])
+                continue
             for j in range(p):
                 column, b, row = &bands[i, j, 0], &sides[i, j, 0], &out[i, j, 0]
-                if j + 1 < p:
-                    clear(row + count, count)
+                clear(row, count)
                 add_rows(column, 1, b, count, min(width, p - j) if above else 1, count, row)
                 if below:
                     depth = min(j, width - 1)

@@ -64,9 +64,10 @@ INLINE double total(vec x) {
 }
 
 /* out[a, :] += sum over t < depth of left[a, t] * right[t, :], for `height` rows and `width` vectors.
-   Both are constants at every call, so the sums stay in registers. Each step of a tall tile also prefetches
+   The first `idle` rows skip their last vector. All three are constants at every call,
+   so the sums stay in registers. Each step of a tall tile also prefetches
    from `ahead`, which hides the caller's next reads behind this arithmetic. */
-INLINE void product_tile(const int height, const int width, ptrdiff_t depth,
+INLINE void product_tile(const int height, const int width, const int idle, ptrdiff_t depth,
                          const double *left, ptrdiff_t left_row, ptrdiff_t left_step,
                          const double *right, ptrdiff_t right_step, double *out, ptrdiff_t out_row,
                          const char *ahead, ptrdiff_t ahead_step) {
@@ -76,19 +77,24 @@ INLINE void product_tile(const int height, const int width, ptrdiff_t depth,
     for (ptrdiff_t t = 0; t < depth; t++, left += left_step, right += right_step, ahead += ahead_step) {
         if (height > 1) PREFETCH(ahead);
         for (int a = 0; a < height; a++)
-            for (int v = 0; v < width; v++) sums[a][v] += left[a * left_row] * load(right + v * LANES);
+            for (int v = 0; v < width - (a < idle); v++) sums[a][v] += left[a * left_row] * load(right + v * LANES);
     }
     for (int a = 0; a < height; a++)
         for (int v = 0; v < width; v++) store(out + a * out_row + v * LANES, sums[a][v]);
 }
 
-#define TILE(height, width) \
-    product_tile(height, width, depth, left, left_row, left_step, right, right_step, out, out_row, ahead, ahead_step)
+#define TILE(height, width) TRIMMED_TILE(height, width, 0)
+#define TRIMMED_TILE(height, width, idle) \
+    product_tile(height, width, idle, depth, left, left_row, left_step, right, right_step, out, out_row, ahead, ahead_step)
 
-/* The product for four rows and any number of vectors. Twelve sums fill AVX2's registers. */
-INLINE void product_4(ptrdiff_t n_vectors, ptrdiff_t depth, const double *left, ptrdiff_t left_row,
+/* The product for four rows and any number of vectors. Twelve sums fill AVX2's registers.
+   The caller has no use for the last vector of the first `idle` rows, which matters when vectors are few. */
+INLINE void product_4(ptrdiff_t n_vectors, int idle, ptrdiff_t depth, const double *left, ptrdiff_t left_row,
                       ptrdiff_t left_step, const double *right, ptrdiff_t right_step, double *out,
                       ptrdiff_t out_row, const char *ahead, ptrdiff_t ahead_step) {
+    if (n_vectors == 3 && idle == 1) { TRIMMED_TILE(4, 3, 1); return; }
+    if (n_vectors == 3 && idle == 2) { TRIMMED_TILE(4, 3, 2); return; }
+    if (n_vectors == 3 && idle == 3) { TRIMMED_TILE(4, 3, 3); return; }
     for (; n_vectors >= 3 && n_vectors != 4; n_vectors -= 3, right += 3 * LANES, out += 3 * LANES) TILE(4, 3);
     for (; n_vectors >= 2; n_vectors -= 2, right += 2 * LANES, out += 2 * LANES) TILE(4, 2);
     if (n_vectors) TILE(4, 1);

@@ -13,7 +13,7 @@ cdef extern from "vector.h" nogil:
     vec reciprocal_above(vec x, vec floor)
     double total(vec x)
     void PREFETCH(const void* address)
-    void product_4(Py_ssize_t n_vectors, Py_ssize_t depth, const double* left, Py_ssize_t left_row,
+    void product_4(Py_ssize_t n_vectors, int idle, Py_ssize_t depth, const double* left, Py_ssize_t left_row,
                    Py_ssize_t left_step, const double* right, Py_ssize_t right_step, double* out, Py_ssize_t out_row,
                    const char* ahead, Py_ssize_t ahead_step)
     void product_1(Py_ssize_t n_vectors, Py_ssize_t depth, const double* left, Py_ssize_t left_step,

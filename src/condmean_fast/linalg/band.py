@@ -41,7 +41,7 @@ class Bands(Structure):
         failed = kernels.cholesky(self.entries, self.shift, out)
         if failed >= 0:
             raise np.linalg.LinAlgError(
-                f"The covariance is not positive definite (pivot {failed + 1} of {out.shape[1]}). "
+                f"The covariance is not positive definite (pivot {failed + 1} of {self.entries.shape[1]}). "
                 "Call `adjust(eps)` first, or pass a larger `eps`."
             )
         return Triangular(out)
