@@ -28,8 +28,7 @@ def curves(n, p):
 def band_functions(n, p):
     Z = curves(n, p)
     for k in (8, 32, 128):
-        routes = [partial(plain.band_by_tile, Z, k, tile) for tile in (16, 32, 64, 128, 256)]
-        yield f"banded_covariance, k = {k}", partial(cm.banded_covariance, Z, k), *routes
+        yield f"banded_covariance, k = {k}", partial(cm.banded_covariance, Z, k), partial(plain.band_by_tile, Z, k)
     yield "tapered_covariance", partial(cm.tapered_covariance, Z, K), partial(plain.tapered_band, Z, K)
     yield "BandMoments.update", partial(cm.BandMoments(K).update, Z), partial(plain.band_by_tile, Z, K)
     forms = {"Fortran order": np.asfortranarray, "float32": np.float32, "int8": np.int8, "DataFrame": pd.DataFrame}

@@ -1,8 +1,14 @@
 """The fastest plain NumPy and SciPy routes that we know to each job. They validate nothing."""
 
+from functools import partial
+from timeit import repeat
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import linalg, sparse, stats
+
+TILES = (16, 32, 64, 128, 256)
+_best_tiles = {}
 
 
 def band_by_lag(Z, k):
@@ -13,8 +19,17 @@ def band_by_lag(Z, k):
     return ab
 
 
-def band_by_tile(Z, k, tile=32):
+def best_tile(Z, k):
+    """The quickest tile for this shape, found on first use."""
+    if (Z.shape, k) not in _best_tiles:
+        seconds = {tile: min(repeat(partial(band_by_tile, Z, k, tile), number=1, repeat=2)) for tile in TILES}
+        _best_tiles[Z.shape, k] = min(seconds, key=seconds.get)
+    return _best_tiles[Z.shape, k]
+
+
+def band_by_tile(Z, k, tile=None):
     Z = np.asarray(Z)
+    tile = tile or best_tile(Z, k)
     Z, (n, p) = Z - Z.mean(axis=0, dtype=float), Z.shape
     band, block = np.empty((p, k + 1)), np.zeros((tile, tile + k))
     diagonals = as_strided(block, (tile, k + 1), (8 * (tile + k + 1), 8))

@@ -13,12 +13,12 @@ import condmean_fast as cm
 
 
 def best_seconds(*calls, rounds=3):
-    """Calls take turns, so that drift hits them alike. Quick ones run in loops, and slow ones once."""
+    """Calls take turns, so that drift hits them alike. Quick ones run in loops, and slow ones once or twice."""
     first = [timeit.timeit(call, number=1) for call in calls]
     loops, best = [max(int(0.005 / seconds), 1) for seconds in first], list(first)
-    for _ in range(rounds):
+    for turn in range(rounds):
         for i, call in enumerate(calls):
-            if first[i] < 1.5:
+            if best[i] < 1.5 or (turn == 0 and best[i] < 8):
                 best[i] = min(best[i], timeit.timeit(call, number=loops[i]) / loops[i])
     return [seconds * getattr(call, "times", 1) for seconds, call in zip(best, calls, strict=True)]
 

@@ -1,9 +1,10 @@
 """The lists of estimators that "auto" stands for.
 
 A structure appears twice, with short and with long reach, where blending both winners measured better than choosing
-between them. Each grid is the smallest that lost nothing on two dozen real and simulated sets.
+between them. The grids were thinned on two dozen real and simulated sets, while that cost no accuracy.
 """
 
+from functools import partial
 from typing import Any
 
 from ..tuning import grids
@@ -17,7 +18,7 @@ _FLOOR = 1e-7
 
 
 def covariances(pilot: Pilot) -> list[Any]:
-    lags = _Lags(pilot)
+    lags = partial(_lags, pilot)
     estimators: list[Any] = [
         TaperedCovariance(k=lags([4, 8, 16, 64], 4), eps=0.1, taper="gaspari-cohn"),
         BandedPrecision(k=lags([1, 2, 4]), ridge=[0.3, 0.1, 0.01, 1e-4]),
@@ -31,8 +32,8 @@ def covariances(pilot: Pilot) -> list[Any]:
 
 
 def noises(pilot: Pilot) -> list[Any]:
-    lags, ridges = _Lags(pilot), grids.ridges(1, per_decade=1, highest=0)[:-1]
-    estimators: list[Any] = ["diagonal", *(BandedPrecision(k=k, ridge=ridges) for k in lags([4, 32]))]
+    ridges = grids.ridges(1, highest=0, lowest=-6)
+    estimators: list[Any] = ["diagonal", *(BandedPrecision(k=k, ridge=ridges) for k in _lags(pilot, [4, 32]))]
     if _can_decompose(pilot):
         for counts in _factor_counts(pilot, [1, 2, 3, 5, 8, 12, 20]):
             estimators.append(BandedCovariance(k=0, eps=_FLOOR, n_factors=counts))
@@ -40,14 +41,9 @@ def noises(pilot: Pilot) -> list[Any]:
     return estimators
 
 
-class _Lags:
-    """Clips lists of lags to the number of variables."""
-
-    def __init__(self, pilot: Pilot) -> None:
-        self.most = pilot.n_variables - 1
-
-    def __call__(self, lags: list[int], stretch: int = 1) -> list[int]:
-        return sorted({min(lag, stretch * self.most) for lag in lags})
+def _lags(pilot: Pilot, lags: list[int], stretch: int = 1) -> list[int]:
+    """Clipped to where the band is whole, which a taper reaches only at `stretch` times the last lag."""
+    return sorted({min(lag, stretch * (pilot.n_variables - 1)) for lag in lags})
 
 
 def _can_decompose(pilot: Pilot) -> bool:

@@ -136,6 +136,7 @@ class BandedCovariance(_FactorsPlusBand):
 
 class _BlockInverse(CovarianceEstimator):
     _tuned = ("ridge", "k")
+    _decades = (0, -7)
 
     def __init__(
         self,
@@ -152,7 +153,9 @@ class _BlockInverse(CovarianceEstimator):
 
     def _parameters(self, pilot: Pilot) -> Sequence[Parameter]:
         return [
-            Parameter("ridge", self.ridge, non_negative, lambda _: grids.ridges(pilot.unit(self.standardize), 1, 0)),
+            Parameter(
+                "ridge", self.ridge, non_negative, lambda _: grids.ridges(pilot.unit(self.standardize), *self._decades)
+            ),
             Parameter("k", self.k, count, lambda _: grids.bandwidths(pilot, 0, pilot.n_variables - 1)),
         ]
 
@@ -208,6 +211,8 @@ class DualMLECovariance(_BlockInverse):
     SymmetricBand(shape=(40, 40), bandwidth=3)
     """
 
+    _decades = (1, -3)  # smaller ridges lose the band of the inverse to cancellation
+
     def _needs_rows(self) -> bool:
         return True
 
@@ -254,7 +259,9 @@ class RidgeCovariance(CovarianceEstimator):
         return True
 
     def _parameters(self, pilot: Pilot) -> Sequence[Parameter]:
-        return [Parameter("ridge", self.ridge, positive, lambda _: grids.ridges(pilot.unit(self.standardize), 2, 3))]
+        return [
+            Parameter("ridge", self.ridge, positive, lambda _: grids.ridges(pilot.unit(self.standardize), 3, -7, 2))
+        ]
 
     def _regulariser(self, params: Params) -> Regulariser:
         return Ridge(**params, standardize=self.standardize)

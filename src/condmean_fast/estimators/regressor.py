@@ -109,9 +109,8 @@ class Regressor(RegressorMixin, Uncertainty):
         families = np.array([candidate.family for candidate in candidates])
         is_single = not families.any() or self._settings.scoring == "loglik"
         options.setdefault("with_distances", is_single and models[0].shapes_regions)
-        return select(
-            validation, models, families, self._settings.scoring, fixed_weights=self._fixed_weights(), **options
-        )
+        options |= {"against_mean": self._advice is not None, "fixed_weights": self._fixed_weights()}
+        return select(validation, models, families, self._settings.scoring, **options)
 
     @available_if(lambda self: self._is_mergeable())
     def partial_fit(self, X: ArrayLike, Y: ArrayLike) -> Self:

@@ -4,7 +4,6 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
-from .operator import LowRankTerm
 from .structure import Law, Structure
 
 
@@ -58,9 +57,8 @@ class LowRankUpdate(Structure):
         plain, head = self.base.condition(p0), self.loadings[:, :p0]
         weights = self.base.solve_leading(head)
         core, unexplained = self._core_of(head, weights), self.loadings[:, p0:] - plain.operator.apply(head)
-        term = LowRankTerm(unexplained @ (self.sign * np.linalg.inv(core)), weights.mT, np.ones(weights.shape[:2]))
         return Law(
-            plain.operator.plus(term),
+            plain.operator.plus_product(unexplained @ (self.sign * np.linalg.inv(core)), weights.mT),
             lambda: LowRankUpdate(plain.residual, unexplained @ np.linalg.inv(np.linalg.cholesky(core)).mT, self.sign),
         )
 

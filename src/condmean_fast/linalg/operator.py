@@ -29,6 +29,16 @@ class Operators:
     corner: Array
     low_rank: LowRankTerm | None = None
 
+    @classmethod
+    def zero(cls, m: int, n_outputs: int) -> "Operators":
+        return cls(n_outputs, np.zeros((m, 0, 0)))
+
+    @classmethod
+    def product(cls, left: Array, right: Array) -> "Operators":
+        """The maps left (m, q, r) @ right (m, r, c)."""
+        m, q, _ = left.shape
+        return cls(q, np.zeros((m, 0, 0)), LowRankTerm(left, right, np.ones((m, right.shape[2]))))
+
     @property
     def n_inputs(self) -> int:
         """How many of the last covariates the maps read."""
@@ -72,10 +82,11 @@ class Operators:
             )
         return Operators(self.n_outputs, corner, term)
 
-    def plus(self, term: LowRankTerm) -> "Operators":
+    def plus_product(self, left: Array, right: Array) -> "Operators":
+        added = Operators.product(left, right)
         if self.low_rank is None:
-            return Operators(self.n_outputs, self.corner, term)
-        return weighted_sum([1, 1], [self, Operators(self.n_outputs, self.corner[:, :0, :0], term)])
+            return Operators(self.n_outputs, self.corner, added.low_rank)
+        return weighted_sum([1, 1], [self, added])
 
     def compact(self) -> "Operators":
         """The same maps, dense where that takes less room than the low-rank term, and else with its scale at one."""

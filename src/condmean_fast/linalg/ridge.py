@@ -6,7 +6,7 @@ from .._lazy import lazy
 from .._typing import Array
 from .band import Bands
 from .low_rank import LowRankUpdate
-from .operator import LowRankTerm, Operators
+from .operator import Operators
 from .structure import Law
 
 
@@ -80,11 +80,10 @@ class Ridges(LowRankUpdate):
     def condition(self, p0: int) -> Law:
         head, cross, basis = self.spectrum.regression(p0)
         loaded = (head.values + self.ridge)[:, :, None]
-        term = LowRankTerm((cross / loaded).mT, basis, np.ones((len(basis), p0)))
 
         def residual() -> Ridges:
             # Removing this much of each component leaves rows whose Gram matrix is the Schur complement.
             partial = cross / (loaded + np.sqrt(self.ridge * loaded))
             return Ridges(Spectrum(self.spectrum.rows[:, :, p0:] - head.rows @ basis.mT @ partial), self.ridge)
 
-        return Law(Operators(cross.shape[2], np.zeros((len(basis), 0, 0)), term), residual)
+        return Law(Operators.product((cross / loaded).mT, basis), residual)

@@ -51,7 +51,7 @@ class Blockwise(Model):
         rescaled, scale = moments.rescaled(self.tapering.standardize)
         tapered, p0 = self.tapering.tapered(rescaled), scale.shape[1] - self.n_responses
         start = p0 - self.size
-        operator = Operators(self.n_responses, np.zeros((len(scale), 0, 0)))
+        operator = Operators.zero(len(scale), self.n_responses)
         if self.size:
             window = rescaled.shared("window", (self.tapering.k, start), lambda: Bands(tapered.entries[:, start:p0]))
             operator = window_operator(tapered, window.adjusted(self.tapering.eps), p0)
@@ -109,5 +109,5 @@ def conditional_operator(
         block = Bands(cov._stack.entries[:, p0 - size : p0])
         operator = window_operator(cov._stack, block if floor is None else block.adjusted(floor), p0)
     else:
-        operator = Operators(cov.shape[0] - p0, np.zeros((1, 0, 0)))
+        operator = Operators.zero(1, cov.shape[0] - p0)
     return ConditionalOperator(operator, p0)

@@ -7,7 +7,7 @@ import numpy as np
 from .._lazy import lazy
 from .._typing import Array
 from ..linalg.band import dense_covariances
-from ..linalg.operator import LowRankTerm, Operators
+from ..linalg.operator import Operators
 from ..linalg.ridge import Ridges, Spectrum
 from ..linalg.structure import Law, Scaled, Structure, reciprocal
 from ..moments.moments import Moments, Reach
@@ -44,12 +44,6 @@ class RowModel(Model):
             return Scaled(Ridges(Spectrum(errors * reciprocal(scale)[:, None]), 1.0), scale / np.sqrt(2))
 
         return Law(operator, residual)
-
-
-def factored(left: Array, right: Array) -> Operators:
-    """The maps left (m, q, r) @ right (m, r, p0)."""
-    m, q, _ = left.shape
-    return Operators(q, np.zeros((m, 0, 0)), LowRankTerm(left, right, np.ones((m, right.shape[2]))))
 
 
 class Projection:
@@ -120,4 +114,4 @@ class RankReduction(RowModel):
         # Raising a ratio of at most 1 to the power cannot overflow.
         threshold = self.alpha ** (1 / (self.gamma + 1))
         kept = 1 - np.minimum(threshold * reciprocal(singular), 1) ** (self.gamma + 1)
-        return self.law_of(factored(right.mT * kept[:, None], coef), moments)
+        return self.law_of(Operators.product(right.mT * kept[:, None], coef), moments)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array
+from ..linalg.band import Identities
 from ..linalg.operator import Operators
 from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
@@ -53,9 +54,24 @@ class Conditioning(Model):
         m, p = moments.mean.shape
         covariance = self.regulariser(moments)
         if p == self.n_responses:
-            return Law(Operators(p, np.zeros((m, 0, 0))), lambda: covariance)
+            return Law(Operators.zero(m, p), lambda: covariance)
         law = covariance.condition(p - self.n_responses)
         return Law(law.operator, lambda: without_constants(law.residual, moments))
+
+
+@dataclass(frozen=True)
+class MeanOnly(Model):
+    """What any other model has to beat."""
+
+    n_responses: int
+
+    @property
+    def reach(self) -> Reach:
+        return Reach()
+
+    def law(self, moments: Moments) -> Law:
+        scale = np.sqrt(moments.variance[:, -self.n_responses :])
+        return Law(Operators.zero(*scale.shape), lambda: Scaled(Identities(scale.shape), scale))
 
 
 def without_constants(residual: Structure, moments: Moments) -> Structure:

@@ -8,9 +8,10 @@ from .._kernels import kernels
 from .._memory import slices
 from .._parallel import imap
 from .._typing import Array
+from ..linalg.operator import Operators
 from ..linalg.structure import Law, reciprocal
 from ..moments.moments import Moments
-from .least_squares import RowModel, factored
+from .least_squares import RowModel
 
 
 @dataclass(frozen=True)
@@ -87,4 +88,4 @@ class SparseFactorisation(RowModel):
 
     def law(self, moments: Moments) -> Law:
         solution = self.solution(moments)
-        return self.law_of(factored(solution.right.mT, solution.left), moments)
+        return self.law_of(Operators.product(solution.right.mT, solution.left), moments)

@@ -72,6 +72,7 @@ def plan_sampling(
         window = _sufficient_window(table, window, center)
         choice = "windowed" if window else choice
     if choice == "windowed":
+        require_floats(16 * min(window, p) ** 2, "The windowed sampler", "Pass a smaller `k`.")
         return SamplingPlan(prior, WindowedSampler, Reach(window), reach)
     if choice == "auto" and p > MAX_AUTOMATIC_ORDER:
         raise ValueError(

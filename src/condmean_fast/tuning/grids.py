@@ -71,7 +71,7 @@ class Parameter:
 def is_fixed(value: Any) -> bool:
     if isinstance(value, str):
         return value != "auto"
-    return not isinstance(value, Iterable)
+    return not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
 
 
 def expand(parameters: Sequence[Parameter]) -> list[Params]:
@@ -104,5 +104,6 @@ def floors(unit: float) -> list[float]:
     return multiples(unit, (1, 0.3, 0.1, 0.01))
 
 
-def ridges(unit: float, per_decade: int, highest: int = 1) -> list[float]:
-    return multiples(unit, np.logspace(highest, -7, (highest + 7) * per_decade + 1))
+def ridges(unit: float, highest: int, lowest: int, per_decade: int = 1) -> list[float]:
+    """Multiples of `unit` between two powers of ten."""
+    return multiples(unit, np.logspace(highest, lowest, (highest - lowest) * per_decade + 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._memory import BATCH_BYTES, require_floats
 from .._typing import Array
-from ..models.model import Model
+from ..models.model import MeanOnly, Model
 from .blend import blend_weights
 from .held_out import CrossValidation
 
@@ -19,7 +19,7 @@ class Selection:
     scores: Array  # of each candidate; higher is better
     weights: dict[int, float]  # of the chosen candidates, heaviest first
     best: int
-    beats_mean: bool
+    beats_mean: bool  # True unless that was checked and found false
     rows: Array
     residuals: Array
     distances: Array | None  # under the candidate that each fold chose, or for a blend under the heaviest one
@@ -32,6 +32,7 @@ def select(
     scoring: str,
     *,
     with_distances: bool,
+    against_mean: bool = False,
     log_densities: Callable[[CrossValidation, Sequence[Model]], Array] | None = None,
     fixed_weights: Sequence[float] | None = None,
 ) -> Selection:
@@ -48,10 +49,11 @@ def select(
         wanted |= final
     elif len(models) * len(folds.rows) * q <= BATCH_BYTES:
         wanted |= {"residual"}
-    results = validation.evaluate(models, wanted)
+    results = validation.evaluate([*models, *[MeanOnly(q)] * against_mean], wanted)
+    null_loss = results.pop()["loss"].mean() if against_mean else np.inf
 
     row_scores = 1 - np.column_stack([result["loss"] for result in results])
-    beats_mean = bool(row_scores.mean(axis=0).max() > 1 - _loss_of_mean(validation, q) + 1e-9)
+    beats_mean = bool(row_scores.mean(axis=0).max() > 1 - null_loss + 1e-12 or null_loss == 0)
     if scoring == "loglik":
         families = np.zeros_like(families)
         if log_densities is None:
@@ -127,17 +129,3 @@ def _first_best(scores: Array) -> Array:
     """The first candidate within rounding of the best in each row, so that ties do not depend on the units."""
     best = scores.max(axis=1, keepdims=True)
     return (scores >= best - 1e-11 * np.abs(best)).argmax(axis=1)
-
-
-def _loss_of_mean(validation: CrossValidation, q: int) -> float:
-    """The held-out loss of predicting each fold's training mean."""
-    table, whole, folds = validation.table, validation.whole, validation.folds
-    weights = validation.loss_weights(q)
-    if not weights.any():
-        return np.inf
-    if not (table.in_memory and whole.centered) or any(split.train is not None for split in folds.splits):
-        return 1.0
-    responses = table.blocks[-1][folds.rows] - whole.mean[0, -q:]
-    sums, remaining = folds.totals(responses), table.n_rows - folds.sizes
-    moved = (2 / remaining + folds.sizes / remaining**2) @ (sums**2 @ weights)
-    return float((np.einsum("nq,nq->q", responses, responses) @ weights + moved) / len(responses))
