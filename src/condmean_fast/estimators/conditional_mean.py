@@ -15,14 +15,14 @@ from . import automatic
 from .base import Candidate
 from .covariance import positive, positive_count
 from .docstrings import shared_docs
-from .families import Families, frozen, is_auto
+from .families import BlendingRegressor, is_auto
 from .regressor import Chosen, Regressor
 
 _ORDER_ADVICE = "Y must continue X in column order."
 
 
 @shared_docs
-class ConditionalMean(Regressor):
+class ConditionalMean(BlendingRegressor):
     """Predict the later variables from the earlier ones by Σ_YX Σ_XX⁻¹, for a regularised joint covariance Σ.
 
     The columns of Y must continue those of X. Each fold and candidate costs one fit of the covariance.
@@ -52,6 +52,7 @@ class ConditionalMean(Regressor):
     (3, 10)
     """
 
+    _argument = "covariance"
     _advice = _ORDER_ADVICE
 
     def __init__(
@@ -66,26 +67,10 @@ class ConditionalMean(Regressor):
         self.covariance = covariance
         self.fit_intercept, self.cv, self.scoring, self.verbose = fit_intercept, cv, scoring, verbose
 
-    def _is_mergeable(self) -> bool:
-        return Families("covariance", self.covariance).is_mergeable()
-
-    def _fixed_weights(self) -> list[float] | None:
-        return Families("covariance", self.covariance).weights
-
     def _candidates(self, table: Table, center: bool) -> list[Candidate]:
         pilot, q = Pilot(table, center), table.blocks[1].shape[1]
-        families = Families("covariance", automatic.covariances(pilot) if is_auto(self.covariance) else self.covariance)
+        families = self._searched(automatic.covariances, pilot)
         return families.candidates(pilot, self.cv, lambda regulariser: Conditioning(regulariser, q))
-
-    def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
-        super()._finish(chosen, table, whole, selection)
-        self._chosen = [(weight, candidate) for weight, candidate in chosen]
-
-    @property
-    def components_(self) -> list[tuple[float, Any]]:
-        """The (weight, estimator with fixed parameters) pairs of the fit, heaviest first."""
-        self._check_fitted()
-        return [(weight, frozen(candidate)) for weight, candidate in self._chosen]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

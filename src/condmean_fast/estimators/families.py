@@ -13,9 +13,12 @@ from ..linalg.band import dense_covariances
 from ..models.model import Model
 from ..models.regularisers import Diagonal, Regularised, Regulariser
 from ..moments.moments import Moments, Reach
+from ..moments.table import Table
 from ..tuning.grids import Params, Pilot
+from ..tuning.selection import Selection
 from .base import Candidate
 from .covariance_base import CovarianceEstimator
+from .regressor import Chosen, Regressor
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Families:
         return grid
 
 
-def frozen(candidate: Candidate) -> Any:
+def _frozen(candidate: Candidate) -> Any:
     """The candidate's estimator, with every parameter fixed."""
     if isinstance(candidate.source, CovarianceEstimator):
         return candidate.source._frozen(candidate.params)
@@ -112,3 +115,33 @@ def _is_diagonal(member: Any) -> bool:
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+class BlendingRegressor(Regressor):
+    """A regressor whose argument `_argument` names one covariance estimator, or several to blend."""
+
+    _argument: str
+
+    def _families(self) -> Families:
+        return Families(self._argument, getattr(self, self._argument))
+
+    def _is_mergeable(self) -> bool:
+        return self._families().is_mergeable()
+
+    def _fixed_weights(self) -> list[float] | None:
+        return self._families().weights
+
+    def _searched(self, automatic: Callable[[Pilot], list[Any]], pilot: Pilot) -> Families:
+        return (
+            Families(self._argument, automatic(pilot)) if is_auto(getattr(self, self._argument)) else self._families()
+        )
+
+    def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
+        super()._finish(chosen, table, whole, selection)
+        self._chosen = list(chosen)
+
+    @property
+    def components_(self) -> list[tuple[float, Any]]:
+        """The (weight, estimator with fixed parameters) pairs of the fit, heaviest first."""
+        self._check_fitted()
+        return [(weight, _frozen(candidate)) for weight, candidate in self._chosen]

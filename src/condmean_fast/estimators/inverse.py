@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, ArrayLike, Seed
-from .._validation import as_flag, as_generator, as_level, check_choice
-from ..linalg.band import Identities, dense_covariances
+from .._validation import as_flag
+from ..linalg.band import dense_covariances
 from ..linalg.low_rank import LowRankUpdate
 from ..linalg.operator import Operators
 from ..linalg.public_matrix import StructuredMatrix, publish
@@ -19,19 +19,17 @@ from ..models.model import Model
 from ..models.regularisers import Diagonal
 from ..moments.moments import Moments
 from ..moments.table import Table, make_table
-from ..regions import covariance_laws
 from ..regions.calibration import Calibration
-from ..regions.coefficients import CoefficientRegion, coefficient_interval
 from ..regions.plugin import PredictiveLaw
-from ..regions.standard_fit import StandardFit
 from ..tuning.grids import Pilot
 from ..tuning.held_out import CrossValidation
 from ..tuning.selection import Selection
 from . import automatic
 from .base import Candidate
 from .docstrings import shared_docs
-from .families import Families, frozen, is_auto
-from .regressor import Chosen, Regressor
+from .families import BlendingRegressor, is_auto
+from .inference import Inference
+from .regressor import Chosen
 
 
 class NeedsSingleModel(ValueError, AttributeError):
@@ -39,7 +37,7 @@ class NeedsSingleModel(ValueError, AttributeError):
 
 
 @shared_docs
-class InverseRegression(Regressor):
+class InverseRegression(BlendingRegressor, Inference):
     """Predict L targets from D features by inverting the model x = A y + e (Devijver and Perthame).
 
     D may be far above the number of rows N. With diagonal noise the fit costs O(N D L), and all N leave-one-out fits
@@ -84,7 +82,7 @@ class InverseRegression(Regressor):
     (10,)
     """
 
-    _law: InverseLaw
+    _argument = "noise"
 
     def __init__(
         self,
@@ -99,18 +97,12 @@ class InverseRegression(Regressor):
         self.noise, self.debias = noise, debias
         self.fit_intercept, self.cv, self.random_state, self.verbose = fit_intercept, cv, random_state, verbose
 
-    def _is_mergeable(self) -> bool:
-        return Families("noise", self.noise).is_mergeable()
-
-    def _fixed_weights(self) -> list[float] | None:
-        return Families("noise", self.noise).weights
-
     def _candidates(self, table: Table, center: bool) -> list[Candidate]:
         if not is_auto(self.debias):
             as_flag("debias", self.debias)
         n_targets = table.blocks[1].shape[1]
         pilot = Pilot(table, center, n_targets, lambda moments: regress_on_targets(moments)[1])
-        families = Families("noise", automatic.noises(pilot) if is_auto(self.noise) else self.noise)
+        families = self._searched(automatic.noises, pilot)
         return families.candidates(pilot, self.cv, lambda noise: Inverse(noise, n_targets))
 
     def _loo_is_cheap(self, table: Table, models: Sequence[Model]) -> bool:
@@ -121,8 +113,7 @@ class InverseRegression(Regressor):
 
     def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
         super()._finish(chosen, table, whole, selection)
-        self._chosen, self._mean = list(chosen), whole.mean[0]
-        self._forward, self._forward_intercept = self.operator_._stack.corner, self._intercept
+        self._mean, self._forward = whole.mean[0], self.operator_._stack.corner
         self._novelties = None if selection is None or selection.distances is None else np.sort(selection.distances)
         self.debias_ = False
         if self.debias and selection is not None:
@@ -149,12 +140,6 @@ class InverseRegression(Regressor):
         elif not is_auto(self.debias):
             raise ValueError("`debias=True` without resampling needs noise='diagonal'. Pass a `cv`, or debias=False.")
 
-    @property
-    def components_(self) -> list[tuple[float, Any]]:
-        """The (weight, noise with fixed parameters) pairs of the fit, heaviest first."""
-        self._check_fitted()
-        return [(weight, frozen(candidate)) for weight, candidate in self._chosen]
-
     def _single_law(self, attribute: str) -> InverseLaw:
         self._check_fitted()
         try:
@@ -162,11 +147,6 @@ class InverseRegression(Regressor):
         except ValueError as error:
             raise NeedsSingleModel(*error.args) from None
         return self._law
-
-    @property
-    def forward_coef_(self) -> Array:
-        self._check_fitted()
-        return self._like_coef(self._forward[0]).copy()
 
     @property
     def inverse_coef_(self) -> Array:
@@ -216,62 +196,6 @@ class InverseRegression(Regressor):
         table = make_table(X=self._read("X", X, reset=False))
         misfits = self._law.misfit(*self._law.project(table, self._mean[: self.n_features_in_]))[0]
         return 1 - np.searchsorted(self._novelties, misfits) / (len(self._novelties) + 1)
-
-    def _standard_fit(self, method: str) -> StandardFit:
-        self._require_single(f"`{method}`")
-        if not isinstance(self._law.noise.inner, Identities):
-            raise ValueError(f"`{method}` is derived for diagonal noise. Refit with noise='diagonal'.")
-        return StandardFit(self._law)
-
-    def coef_interval(self, level: float = 0.95, method: str = "calibrated") -> tuple[Array, Array]:
-        """Confidence intervals (lower, upper) for each entry of A* (L, D), in O(D L⁵). Needs diagonal noise.
-
-        "plugin" is the paper's, which takes Σ and Γ as known. "calibrated" also carries their variation, and is
-        centred on an estimate without the shrinkage of `forward_coef_`.
-        """
-        check_choice("method", method, ("calibrated", "plugin"))
-        lower, upper = coefficient_interval(self._standard_fit("coef_interval"), as_level(level), method == "plugin")
-        return self._like_coef(lower), self._like_coef(upper)
-
-    def coef_region(self, level: float = 0.95, method: str = "calibrated") -> CoefficientRegion:
-        """A joint confidence region for A* (L, D). Needs diagonal noise.
-
-        "plugin" is the paper's, in O(D L²). "calibrated" also carries the variation of Σ and Γ, and takes its radius
-        from 200 simulated fits, each O(D L⁵).
-        """
-        check_choice("method", method, ("calibrated", "plugin"))
-        fit, seed = self._standard_fit("coef_region"), int(as_generator(self.random_state).integers(2**63))
-        return CoefficientRegion(fit, self.forward_coef_, as_level(level), method == "plugin", seed)
-
-    def residual_covariance_law(self) -> covariance_laws.CovarianceLaw:
-        """The exact law of the estimate of Σ* (L, L), with `rvs`, `mean` and `quantile`. A draw costs O(L³)."""
-        return covariance_laws.ResidualCovarianceLaw(self._standard_fit("residual_covariance_law"))
-
-    def feature_covariance_law(self, features: ArrayLike = None) -> covariance_laws.FeatureCovarianceLaw:
-        """The exact law of the estimate of Γ* on f `features` (default: all). A draw costs O(f² L)."""
-        fit = self._standard_fit("feature_covariance_law")
-        return covariance_laws.FeatureCovarianceLaw(fit, self._feature_indices(features))
-
-    def residual_covariance_interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """Confidence intervals (lower, upper) for each entry of Σ* (L, L), in O(D L⁴). Needs diagonal noise."""
-        fit = self._standard_fit("residual_covariance_interval")
-        return covariance_laws.residual_covariance_interval(fit, as_level(level), as_generator(self.random_state))
-
-    def feature_covariance_interval(self, level: float = 0.95, features: ArrayLike = None) -> tuple[Array, Array]:
-        """Confidence intervals (lower, upper) for Γ* on f `features` (default: all), shape (f, f), in O(f² L)."""
-        return self.feature_covariance_law(features).confidence_interval(as_level(level))
-
-    def _feature_indices(self, features: ArrayLike) -> Array:
-        every = np.arange(self.n_features_in_)
-        try:
-            chosen = (
-                every if features is None else every[features if isinstance(features, slice) else np.asarray(features)]
-            )
-        except IndexError as error:
-            raise ValueError(f"`features` must be column numbers below {len(every)}: {error}.") from error
-        if chosen.ndim > 1 or not 0 < chosen.size == len(np.unique(chosen)):
-            raise ValueError("`features` must list at least one column, and each only once.")
-        return np.atleast_1d(chosen)
 
 
 def _has_diagonal_noise(model: Model) -> bool:
