@@ -1,9 +1,9 @@
 """Time and extra memory against p, up to a million, and at ten times the rows."""
 
-import time
 import tracemalloc
 import warnings
 from pathlib import Path
+from timeit import timeit
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -33,13 +33,11 @@ def measure(model, Z):
         if model.cv_:
             model.predict_region(Z[:10, :-3], 0.9)
 
-    start = time.perf_counter()
-    job()
-    seconds = time.perf_counter() - start
     tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
+    seconds, peak = timeit(job, number=1), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    if seconds < 2:  # where tracing is a noticeable share
+        seconds = timeit(job, number=1)
     return seconds, peak / 1e6
 
 

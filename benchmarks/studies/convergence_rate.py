@@ -32,6 +32,8 @@ for ax, alpha, loss in zip(axes[0], decays, losses, strict=True):
         slopes.append(with_error(np.polyfit(np.log(sizes), np.log(loss[:, :, m]).T, 1)[0], 2))
     ax.plot(sizes, loss[:, 0, 0].mean() * (sizes / sizes[0]) ** rate, ":", color="black", label="Minimax rate")
     ax.set(title=f"α = {alpha}", xlabel="n", xscale="log", yscale="log")
+    ax.set_xticks(sizes, map(str, sizes))
+    ax.minorticks_off()
     rows.append([alpha, f"{rate:.2f}", *slopes])
 axes[0, 0].set(ylabel="Squared loss")
 axes[0, 0].legend()
