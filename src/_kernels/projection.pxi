@@ -13,20 +13,24 @@ cdef inline void prefetch_row(Ahead* ahead, Py_ssize_t n_lines) noexcept nogil:
         PREFETCH(next_lines(ahead, 1))
 
 
-cdef inline void project_pair(const double* x, const double* weights, Py_ssize_t n_vectors, const char* ahead,
-                              Py_ssize_t row_step, Py_ssize_t step,
-                              double* first_out, double* second_out) noexcept nogil:
-    """For two packed rows, the products with four rows of weights, and of their squares with a fifth."""
+cdef inline void project_pair(const double* x, const double* y, const double* weights, Py_ssize_t count,
+                              Py_ssize_t ahead, double* first_out, double* second_out) noexcept nogil:
+    """For two rows less a shift, the products with four rows of weights, and of their squares with a fifth.
+
+    The shift is the sixth row of `weights`. The rows `ahead` doubles further on are prefetched.
+    """
     cdef vec first[5]
     cdef vec second[5]
     cdef vec a, b, weight
-    cdef Py_ssize_t j, k
+    cdef Py_ssize_t j, k, whole = count // LANES * LANES
+    cdef double u, v
     for k in range(5):
         first[k] = second[k] = splat(0)
-    for j from 0 <= j < n_vectors * LANES by LANES:
-        PREFETCH(ahead + j * step)
-        PREFETCH(ahead + j * step + row_step)
-        a, b = load(x + j), load(x + PASS_PITCH + j)
+    for j from 0 <= j < whole by LANES:
+        PREFETCH(x + ahead + j)
+        PREFETCH(y + ahead + j)
+        weight = load(weights + 5 * PASS_PITCH + j)
+        a, b = load(x + j) - weight, load(y + j) - weight
         for k in range(4):
             weight = load(weights + k * PASS_PITCH + j)
             first[k], second[k] = first[k] + weight * a, second[k] + weight * b
@@ -34,39 +38,52 @@ cdef inline void project_pair(const double* x, const double* weights, Py_ssize_t
         first[4], second[4] = first[4] + weight * a * a, second[4] + weight * b * b
     for k in range(5):
         first_out[k], second_out[k] = total(first[k]), total(second[k])
+    for j in range(whole, count):
+        u, v = x[j] - weights[5 * PASS_PITCH + j], y[j] - weights[5 * PASS_PITCH + j]
+        for k in range(5):
+            first_out[k] += weights[k * PASS_PITCH + j] * (u * u if k == 4 else u)
+            second_out[k] += weights[k * PASS_PITCH + j] * (v * v if k == 4 else v)
 
 
 def project(Rows rows, const double[:, ::1] weights, const double[::1] square_weights,
             Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out):
     """Add weights @ x to out[i] for rows start to stop, and square_weights @ x², if given, to its last entry."""
     cdef const Table* table = &rows.table
+    cdef const Block* block = &table.blocks[0]
     cdef Py_ssize_t n_outputs = weights.shape[0], n_groups = (n_outputs + 3) // 4, row, column, count, i, k, group, side
-    cdef Scratch work = Scratch((PASS_ROWS + 2 + 5 * n_groups) * PASS_PITCH)
+    cdef Scratch work = Scratch((PASS_ROWS + 2 + 6 * n_groups) * PASS_PITCH)
     cdef Packed packed = Packed(work.data + 2 * PASS_PITCH, PASS_PITCH, work.data, work.data + PASS_PITCH)
     cdef double* tile_weights = packed.values + PASS_ROWS * PASS_PITCH
     cdef double products[2][5]
-    cdef const Block* block = &table.blocks[0]
-    cdef const char* ahead
+    # Each value is used once, so adjacent doubles are not worth packing.
+    cdef bint in_place = block.kind == b"f" and block.itemsize == 8 and block.column_stride == 8
+    cdef Py_ssize_t step = block.row_stride // 8 if in_place else PASS_PITCH
+    cdef const double* x
     with nogil:
         for column from 0 <= column < table.n_columns by PASS_COLUMNS:
             count = min(PASS_COLUMNS, table.n_columns - column)
             for k in range(n_outputs):
-                copy(&weights[k, column], count, tile_weights + (k + k // 4) * PASS_PITCH)
+                copy(&weights[k, column], count, tile_weights + (k + k // 4 * 2) * PASS_PITCH)
+            for group in range(n_groups if in_place else 0):
+                copy(table.shift + column, count, tile_weights + (6 * group + 5) * PASS_PITCH)
             if square_weights is not None:
                 copy(&square_weights[column], count, tile_weights + 4 * PASS_PITCH)
             for row from start <= row < stop by PASS_ROWS:
-                pack(table, Tile(row, min(PASS_ROWS, stop - row), column, vectors_for(count) * LANES), packed)
+                if in_place:
+                    x = <const double*>block.data + row * step + column
+                else:
+                    pack(table, Tile(row, min(PASS_ROWS, stop - row), column, count), packed)
+                    x = packed.values
                 for i in range(row, min(row + PASS_ROWS, stop), 2):
-                    ahead = block.data + (i + PASS_ROWS) * block.row_stride + column * block.column_stride
                     for group in range(n_groups):
-                        project_pair(packed.values + (i - row) * PASS_PITCH, tile_weights + 5 * group * PASS_PITCH,
-                                     vectors_for(count), ahead, block.row_stride, block.column_stride,
-                                     products[0], products[1])
+                        project_pair(x, x + step * (i + 1 < stop), tile_weights + 6 * group * PASS_PITCH, count,
+                                     2 * step, products[0], products[1])
                         for side in range(min(2, stop - i)):
                             for k in range(min(4, n_outputs - 4 * group)):
                                 out[i + side, 4 * group + k] += products[side][k]
                             if group == 0 and square_weights is not None:
                                 out[i + side, n_outputs] += products[side][4]
+                    x += 2 * step
 
 
 cdef inline void leave_out_sums(const double* x, const double* target, double inflation,

@@ -201,3 +201,13 @@ cdef inline const char* next_lines(Ahead* ahead, Py_ssize_t count) noexcept nogi
     elif ahead.run + count < ahead.n_runs:
         ahead.line, ahead.run = 0, ahead.run + count
     return address
+
+
+def copy_rows(Rows rows, double[:, ::1] out):
+    """Write the rows, shifted and weighted, to the first rows of `out`."""
+    cdef const Table* table = &rows.table
+    cdef Py_ssize_t p = table.n_columns, row
+    cdef Scratch sums = Scratch(2 * p)
+    with nogil:
+        for row in range(0, table.n_rows, 8):
+            pack(table, Tile(row, min(8, table.n_rows - row), 0, p), Packed(&out[row, 0], p, sums.data, sums.data + p))

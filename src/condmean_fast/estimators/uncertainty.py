@@ -117,7 +117,7 @@ class Uncertainty(Estimator):
         if (X is None) != (Y is None) or (X is None) == (residuals is None):
             raise ValueError("`calibrate` takes either `X` and `Y`, or `residuals`.")
         name, given = ("Y", Y) if residuals is None else ("residuals", residuals)
-        values, q = as_floats(name, given).copy(), self._law.operator.n_outputs
+        values, q = as_floats(name, given), self._law.operator.n_outputs
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or values.shape[1] != q or not len(values):
             raise ValueError(f"`{name}` must have shape (n, {q}) with n at least 1, but has shape {np.shape(given)}.")
@@ -127,6 +127,8 @@ class Uncertainty(Estimator):
             if len(predicted) != len(values):
                 raise ValueError(f"`X` has {len(predicted)} rows, but `Y` has {len(values)}. Pass matching rows.")
             values = errors_of(values, predicted)
+        else:
+            values = values.copy()
         earlier = self._calibration
         fitted = earlier.fitted if isinstance(earlier, SplitConformal) else earlier or self._law.residual
         self._calibration = SplitConformal(values, fitted)

@@ -6,8 +6,10 @@ import numpy as np
 
 from .._typing import Array, ArrayLike
 from .._validation import as_floats
+from ..linalg.band import Identities
 from ..linalg.low_rank import LowRankUpdate
 from ..linalg.public_matrix import StructuredMatrix, SymmetricBand
+from ..linalg.structure import Scaled
 
 
 def invert_regression(coef: ArrayLike, input_covariance: Any, noise_covariance: Any) -> tuple[Array, Any, Any]:
@@ -48,7 +50,7 @@ def invert_regression(coef: ArrayLike, input_covariance: Any, noise_covariance: 
     noise = _as_matrix("noise_covariance", noise_covariance, slopes.shape[0])
     if slopes.shape[0] >= slopes.shape[1]:
         root = inputs.colorize(np.eye(slopes.shape[1]))
-        loadings = slopes @ root
+        loadings = (root.T @ slopes.T).T  # in column order, so that scaling its rows runs along memory
         weights = noise.solve(loadings)
         posterior = root @ np.linalg.inv(np.eye(len(root)) + loadings.T @ weights)
         outputs = StructuredMatrix(LowRankUpdate(noise._stack, loadings[None]), len(slopes))
@@ -72,6 +74,8 @@ def _as_matrix(name: str, covariance: Any, order: int) -> StructuredMatrix:
     matrix = covariance if isinstance(covariance, StructuredMatrix) else as_floats(name, covariance)
     if matrix.shape not in ((order,), (order, order)):
         raise ValueError(f"`{name}` must have shape ({order}, {order}) or ({order},), but has {matrix.shape}.")
+    if matrix.ndim == 1 and np.min(matrix) > 0:
+        return StructuredMatrix(Scaled(Identities((1, order)), np.sqrt(matrix)[None]), order)
     try:
         if not isinstance(matrix, StructuredMatrix):
             matrix = SymmetricBand(matrix[None]) if matrix.ndim == 1 else SymmetricBand.from_dense(matrix, order)

@@ -35,31 +35,37 @@ class FoldBatch:
 class Folds:
     """The splits of one table. Held-out results list the test rows of each fold in turn, as `rows` does."""
 
-    def __init__(self, splits: Sequence[Split], n_rows: int) -> None:
-        self.splits = splits
-        self.sizes = np.array([len(split.test) for split in splits])
-        self.rows = np.concatenate([split.test for split in splits])
-        self.leaves_one_out = all(split.train is None for split in splits) and bool((self.sizes == 1).all())
-        self.fewest_training_rows = min(
-            n_rows - len(split.test) if split.train is None else len(split.train) for split in splits
-        )
+    def __init__(self, rows: Array, sizes: Array, n_rows: int, trains: Sequence[Array | None] = ()) -> None:
+        """Without `trains`, each fold trains on all the rows that it does not test."""
+        self.rows, self.sizes, self._trains = rows, sizes, trains
+        self._starts = np.cumsum(sizes) - sizes
+        given = [len(train) for train in trains if train is not None]
+        self.leaves_one_out = not given and len(rows) == len(sizes)
+        self.fewest_training_rows = min([n_rows - int(sizes.max()), *given])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def split(self, fold: int) -> Split:
+        start = self._starts[fold]
+        return Split(self.rows[start : start + self.sizes[fold]], self._trains[fold] if self._trains else None)
 
     def totals(self, values: Array) -> Array:
         """Sum held-out results, along their first axis, within each fold."""
-        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes)
+        return np.add.reduceat(values, self._starts)
 
     def batches(self, table: Table, whole: Moments, reach: Reach) -> list[Callable[[], FoldBatch]]:
         """Functions that each build a batch of bounded size, so that workers can build their own."""
-        n_batches = len(self.splits)
+        n_batches = len(self)
         if table.in_memory:
             size = 8 * reach.floats(table.n_rows, table.n_columns)
             # A few dozen folds already share out the cost of Python, and small batches stay in cache.
             n_batches = -(-n_batches // max(min(BATCH_BYTES // size, 48), BATCH_BYTES // 8 // size, 1))
-        parts = slices(len(self.splits), -(-len(self.splits) // n_batches))
+        parts = slices(len(self), -(-len(self) // n_batches))
         return [lambda part=part: self.batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
 
     def batch(self, table: Table, whole: Moments, reach: Reach, part: slice) -> FoldBatch:
-        splits, sizes = self.splits[part], self.sizes[part]
+        splits, sizes = [self.split(fold) for fold in range(part.start, part.stop)], self.sizes[part]
         valid = np.arange(sizes.max()) < sizes[:, None]
         test = np.zeros(valid.shape, dtype=np.intp)
         test[valid] = np.concatenate([split.test for split in splits])

@@ -52,7 +52,7 @@ def _predict(rows: Array, operator: Operators, intercept: Array, origin: tuple[i
 
 def project(rows: Array, weights: Array) -> Array:
     """rows @ weights.T in float64, without converting all the rows at once."""
-    if 1 < len(weights) <= _FEW_OUTPUTS and rows.shape[1] >= 256:
+    if 1 < len(weights) <= _FEW_OUTPUTS and rows.size >= 2**15 and rows.shape[1] >= 64:
         return project_centered(rows, np.zeros(rows.shape[1]), weights)
     if rows.dtype == np.float64 or not rows.size:
         return rows @ weights.T

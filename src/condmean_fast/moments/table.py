@@ -1,11 +1,12 @@
 """A user's rows, read in place."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
+from .._kernels import kernels
 from .._memory import BATCH_BYTES, require_floats, slices
 from .._typing import Array
 from .._validation import check_finite, is_dask, raise_overflow
@@ -66,7 +67,7 @@ class Table:
             self.check_rows_fit(self.n_rows)
         moments = self.moments(reach, center)
         if reach.rows:
-            self.add_rows(moments, [slice(None)])
+            self.add_rows(moments, [None])
         return moments
 
     def _scan(
@@ -92,16 +93,11 @@ class Table:
             "Choose a banded or tapered covariance without factors, a banded precision, or diagonal noise.",
         )
 
-    def add_rows(self, moments: Moments, samples: list[Array | slice]) -> None:
-        """Give each sample of the stack its rows, padded with zeros."""
+    def add_rows(self, moments: Moments, samples: Sequence[Array | None]) -> None:
+        """Give each sample of the stack its rows (None for all), padded with zeros."""
         moments.rows = np.empty((len(samples), int(moments.count.max()), self.n_columns))
         for out, sample, mean, count in zip(moments.rows, samples, moments.mean, moments.count, strict=True):
-            filled, first = out[: int(count)], 0
-            for block in self.blocks:
-                columns = slice(first, first + block.shape[1])
-                np.subtract(block[sample], mean[columns], out=filled[:, columns])
-                first = columns.stop
-            filled *= count**-0.5
+            kernels.copy_rows(kernels.Rows(self.blocks, mean, sample, np.full(int(count), count**-0.5)), out)
             out[int(count) :] = 0
 
     def reads_at_once(self, rows: Array) -> bool:

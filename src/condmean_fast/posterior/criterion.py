@@ -40,7 +40,7 @@ def log_predictive_densities(
         totals = list(plan.sampler(batch.moments, (seed, 1, fold)).map(log_totals, n_draws))
         return np.logaddexp.reduce(totals).T - np.log(n_draws)
 
-    n_folds = len(folds.splits)
+    n_folds = len(folds)
     with threads_instead_of_blas() as n_threads:
         results = imap(on_fold, range(n_folds), n_threads)
         return np.concatenate(list(with_progress(results, n_folds, "Folds", progress)))

@@ -23,10 +23,12 @@ def quantile(scores: Array, level: float, *, round_up: bool) -> Array:
             "Fit or calibrate on more rows, or lower the level."
         )
     above = max(math.ceil(position), 1)
+    ordered = np.array(scores.T, order="C")
+    ordered.partition(above - 1)
+    high = ordered[..., above - 1]
     if round_up or above == position or above == 1:
-        return np.partition(scores, above - 1, axis=0)[above - 1]
-    low, high = np.sort(scores, axis=0)[above - 2 : above]
-    return (above - position) * low + (1 - above + position) * high
+        return high.copy()
+    return (above - position) * ordered[..., : above - 1].max(axis=-1) + (1 - above + position) * high
 
 
 class Calibration:

@@ -13,9 +13,9 @@ from ..moments.moments import ROUNDING
 
 
 def errors_of(observed: Array, predicted: Array) -> Array:
-    """observed - predicted, and exactly zero where they agree to rounding."""
+    """observed - predicted, and exactly zero where a constant response agrees to rounding."""
     errors = observed - predicted
-    errors[np.abs(errors) <= 4 * ROUNDING * np.abs(predicted)] = 0
+    errors[np.abs(errors) <= 4 * ROUNDING * np.abs(predicted[:1])] = 0
     return errors
 
 

@@ -32,12 +32,13 @@ def make_folds(cv: Any, blocks: tuple[Any, ...], groups: ArrayLike, loo_is_cheap
         if n_units < 2:
             raise ValueError("`groups` holds a single group, so no rows can be held out. Pass at least two groups.")
         n_folds = n_units if isinstance(cv, str) else as_integer("cv", cv, 2, n_units)
-        return Folds(_contiguous_splits(n_folds, n_rows, labels), n_rows), cv
+        return _contiguous_folds(n_folds, n_rows, labels), cv
     pairs = cv if isinstance(cv, list | tuple) else cv.split(*blocks, **({} if groups is None else {"groups": groups}))
     splits = [_checked_split(train, test, n_rows, labels) for train, test in pairs if len(test)]
     if not splits:
         raise ValueError("`cv` gave no test rows. Pass a splitter with at least one split.")
-    return Folds(splits, n_rows), cv
+    tests, trains = [split.test for split in splits], [split.train for split in splits]
+    return Folds(np.concatenate(tests), np.array([len(test) for test in tests]), n_rows, trains), cv
 
 
 def _group_labels(groups: ArrayLike, n_rows: int) -> Array | None:
@@ -50,14 +51,14 @@ def _group_labels(groups: ArrayLike, n_rows: int) -> Array | None:
     return np.argsort(np.argsort(first))[labels]
 
 
-def _contiguous_splits(n_folds: int, n_rows: int, labels: Array | None) -> list[Split]:
+def _contiguous_folds(n_folds: int, n_rows: int, labels: Array | None) -> Folds:
     n_units = n_rows if labels is None else labels.max() + 1
     edges = np.arange(n_folds + 1) * (n_units // n_folds) + np.minimum(np.arange(n_folds + 1), n_units % n_folds)
     order = np.arange(n_rows)
     if labels is not None:
         order = np.argsort(labels, kind="stable")
         edges = np.searchsorted(labels[order], edges)
-    return [Split(order[start:stop]) for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]
+    return Folds(order, np.diff(edges), n_rows)
 
 
 def _checked_split(train: ArrayLike, test: ArrayLike, n_rows: int, labels: Array | None) -> Split:
