@@ -48,6 +48,7 @@ class CompactMatrix(ABC):
         return self._apply(columns)
 
     def __matmul__(self, B: ArrayLike) -> Array:
+        """The product with a vector or matrix, for the size of what is stored in each column."""
         return map_columns(self._apply, B, self.shape[1])
 
     def __rmatmul__(self, B: ArrayLike) -> Array:
