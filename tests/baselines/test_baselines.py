@@ -52,6 +52,12 @@ def test_reduced_rank_with_more_features_than_rows(rng):
     assert_close(baselines.ReducedRank(2).fit(X, Y).coef_.T, coef @ leading.T @ leading, 1e-8)
 
 
+def test_tuned_reduced_rank_does_not_fit_noise(rng):
+    X, Y = rng.standard_normal((40, 50)), rng.standard_normal((40, 20))
+    for model in (baselines.ReducedRank(), baselines.ReducedRank(20, "auto")):
+        assert linalg.norm(model.fit(X, Y).coef_) < 0.2
+
+
 def test_the_lasso_is_scikit_learns_and_tunes_each_response(rng):
     X, Y, _ = low_rank(rng, 60, 80, 2)
     Y = np.column_stack([Y * [1, 1000], np.ones(60)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._validation import as_number
 from ..estimators.base import Candidate
-from ..estimators.covariance import non_negative, positive_count
+from ..estimators.covariance import count, non_negative
 from ..estimators.docstrings import shared_docs
 from ..estimators.regressor import Chosen, Regressor
 from ..models.least_squares import OrdinaryLeastSquares, RankReduction
@@ -84,6 +84,7 @@ class ReducedRank(Regressor):
     Parameters
     ----------
     rank : int, list or "auto", default="auto"
+        "auto" starts at 0, which predicts the mean.
     alpha : float, list or "auto", default=0.0
         Each s is multiplied by max(1 - alpha / s^(gamma + 1), 0).
     gamma : float, default=2.0
@@ -119,14 +120,14 @@ class ReducedRank(Regressor):
     def _candidates(self, table: Table, center: bool) -> list[Candidate]:
         gamma, q = as_number("gamma", self.gamma, positive=False), table.blocks[1].shape[1]
         most = min(table.n_rows, table.n_columns - q, q)
-        ranks = sorted({*range(1, min(most, 12) + 1), *np.geomspace(1, most, 12).round().astype(int).tolist()})
+        ranks = sorted({*range(min(most, 12) + 1), *np.geomspace(1, most, 12).round().astype(int).tolist()})
 
         def alphas() -> list[float]:
             whole = table.moments_for(Reach(rows=True), center)
             largest = OrdinaryLeastSquares(q).projection(whole).fitted_components[0].max() * np.sqrt(table.n_rows)
-            return [*multiples(1, (largest * np.geomspace(0.9, 0.01, 20)) ** (gamma + 1)), 0.0]
+            return [*multiples(1, (largest * np.geomspace(1, 0.01, 25)) ** (gamma + 1)), 0.0]
 
-        grid: list[Params] = expand([Parameter("rank", self.rank, positive_count, lambda _: ranks)])
+        grid: list[Params] = expand([Parameter("rank", self.rank, count, lambda _: ranks)])
         strengths = Parameter("alpha", self.alpha, non_negative, lambda _: alphas()).settings({})
         grid = [params | {"alpha": alpha} for params in grid for alpha in strengths]
         return [Candidate(params, RankReduction(**params, gamma=gamma, n_responses=q)) for params in grid]

@@ -109,9 +109,10 @@ class RankReduction(RowModel):
     n_responses: int
 
     def law(self, moments: Moments) -> Law:
-        singular, right, coef = (part[:, : self.rank] for part in self.projection(moments).fitted_components)
+        singular, right, coef = (part[:, : max(self.rank, 1)] for part in self.projection(moments).fitted_components)
         singular = singular * np.sqrt(moments.count)[:, None]
         # Raising a ratio of at most 1 to the power cannot overflow.
         threshold = self.alpha ** (1 / (self.gamma + 1))
         kept = 1 - np.minimum(threshold * reciprocal(singular), 1) ** (self.gamma + 1)
+        kept *= self.rank > 0
         return self.law_of(Operators.product(right.mT * kept[:, None], coef), moments)
