@@ -12,6 +12,7 @@ cdef struct MomentJob:
 cdef struct Strip:
     # The running sums of a few hundred columns and their halo. All arrays but the last have rows `pitch` apart.
     Py_ssize_t column, count, pitch, span
+    bint paced        # prefetch in every other group only
     double* sums
     double* squares
     double* crosses
@@ -21,14 +22,18 @@ cdef struct Strip:
 cdef inline void add_tile(const MomentJob* job, Strip strip, Tile tile, Tile upcoming, double* packed) noexcept nogil:
     cdef Py_ssize_t pitch = strip.pitch, span = strip.span, remaining = job.table.n_columns - strip.column, i, j
     cdef int idle = span - LANES - job.width + 2
+    cdef const char* fetch
+    cdef Py_ssize_t fetch_step
     cdef Ahead ahead = look_ahead(job.table, upcoming)
     pack(job.table, tile, Packed(packed, pitch, strip.sums, strip.squares))
     # Four columns share the vectors that start just after the first of them, so lag 0 is left to `pack`.
     # The groups start one column early, which puts those vectors on aligned addresses.
     for j from 0 <= j < (strip.count + 1 if span else 0) by 4:
+        fetch, fetch_step = <const char*>packed, 0
+        if j % 8 == 0 or not strip.paced:
+            fetch, fetch_step = next_lines(&ahead, upcoming.n_rows), ahead.run_stride
         product_4(vectors_for(min(span, remaining - j)), idle if j + span <= remaining else 0, tile.n_rows,
-                  packed + j - 1, 1, pitch, packed + j, pitch, strip.products + j * span, span,
-                  next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
+                  packed + j - 1, 1, pitch, packed + j, pitch, strip.products + j * span, span, fetch, fetch_step)
     for i in range(0, job.target_pitch, 4):
         for j from 0 <= j < strip.count by 2 * LANES:
             product_4(2, 0, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
@@ -69,8 +74,11 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
     cdef Py_ssize_t n_rows = job.table.n_rows, halo = job.width - 1, first, row
     # Measured on Zen 3: arithmetic wants tall tiles, and a pass that only reads wants long rows.
     cdef bint only_reads = halo == 0 and not is_column_major(&job.table.blocks[0])
-    cdef Py_ssize_t height = 8 if only_reads else 32, length = min(1024 if only_reads else 256, stop - start)
     cdef Py_ssize_t span = vectors_for(halo + 3) * LANES if halo else 0
+    # A narrow band's products are so quick that they would ask for lines faster than memory can serve them.
+    cdef bint paced = span <= 4 * LANES and not is_column_major(&job.table.blocks[0])
+    cdef Py_ssize_t height = 8 if only_reads else 24 if paced else 32
+    cdef Py_ssize_t length = min(1024 if only_reads else 256, stop - start)
     cdef Py_ssize_t pitch = (whole_lines(length + span + 40) // 8 | 1) * 8  # odd, to spread the rows over the cache
     cdef Py_ssize_t n_sums = (2 + job.target_pitch) * pitch + (length + 8) * span
     cdef double* memory = allocate(8 + height * pitch + n_sums)
@@ -84,7 +92,7 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
 
     for first from start <= first < stop by length:
         clear(sums, n_sums)
-        strip = Strip(first, min(length, stop - first), pitch, span,
+        strip = Strip(first, min(length, stop - first), pitch, span, paced,
                       sums, sums + pitch, sums + 2 * pitch, sums + (2 + job.target_pitch) * pitch)
         for row from 0 <= row < n_rows by height:
             tile = Tile(row, min(height, n_rows - row), first, strip.count + halo)
