@@ -77,8 +77,8 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
     cdef Py_ssize_t span = vectors_for(halo + 3) * LANES if halo else 0
     # A narrow band's products are so quick that they would ask for lines faster than memory can serve them.
     cdef bint paced = span <= 4 * LANES and not is_column_major(&job.table.blocks[0])
-    cdef Py_ssize_t height = 8 if only_reads else 24 if paced else 32
-    cdef Py_ssize_t length = min(1024 if only_reads else 256, stop - start)
+    cdef Py_ssize_t height = 8 if only_reads else 16 if paced else 32
+    cdef Py_ssize_t length = min(1024 if only_reads else 512 if paced else 256, stop - start)
     cdef Py_ssize_t pitch = (whole_lines(length + span + 40) // 8 | 1) * 8  # odd, to spread the rows over the cache
     cdef Py_ssize_t n_sums = (2 + job.target_pitch) * pitch + (length + 8) * span
     cdef double* memory = allocate(8 + height * pitch + n_sums)
