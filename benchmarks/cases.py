@@ -1,5 +1,6 @@
 """Each public call beside its baselines. A suite yields (name, ours, *baselines) for one size of input."""
 
+from contextlib import redirect_stdout
 from functools import partial
 
 import dask.array as da
@@ -146,7 +147,8 @@ def fast_pls(X, Y):
     def errors(observed, predicted):
         return np.mean((predicted - observed) ** 2, axis=(1, 2))
 
-    return PLS().cross_validate(X, Y, 20, np.arange(len(X)) % 10, errors, n_jobs=1, verbose=0)
+    with redirect_stdout(None):
+        return PLS().cross_validate(X, Y, 20, np.arange(len(X)) % 10, errors, n_jobs=1, verbose=0)
 
 
 def searches():

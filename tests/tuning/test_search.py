@@ -74,6 +74,13 @@ def test_each_fold_redoes_everything_on_its_own_rows(Z, estimator, make):
         )
 
 
+def test_a_huge_offset_does_not_make_a_fold_indefinite(rng):
+    Z = np.round(rng.standard_normal((5, 60)).cumsum(axis=1) * 64) / 64  # so that the offset is added exactly
+    assert cm.BandedPrecision().fit(Z + 2.0**32).best_score_ == pytest.approx(
+        cm.BandedPrecision().fit(Z).best_score_, 1e-4
+    )
+
+
 def test_residuals_come_from_a_choice_that_their_fold_had_no_part_in(Z):
     grid, splits = [4, 5, 6, 7, 8], list(KFold(6).split(Z))
     model = fit(cm.ConditionalMean(cm.TaperedCovariance(grid, 0.4, standardize=False), cv=6), Z)

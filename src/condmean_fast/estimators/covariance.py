@@ -211,7 +211,7 @@ class DualMLECovariance(_BlockInverse):
     SymmetricBand(shape=(40, 40), bandwidth=3)
     """
 
-    _decades = (1, -3)  # smaller ridges lose the band of the inverse to cancellation
+    _decades = (1, -3)  # the band of the inverse is a difference of terms of size 1 / ridge
 
     def _needs_rows(self) -> bool:
         return True

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._lazy import lazy
 from .._typing import Array
@@ -51,16 +52,7 @@ class Projection:
 
     def __init__(self, covariates: Array, responses: Array) -> None:
         _, n, p = covariates.shape
-        # Scaling changes nothing for independent columns, and keeps their units out of the test for rank.
-        scale = reciprocal(np.linalg.norm(covariates, axis=1))[:, None] if p < n else 1.0
-        spectrum = Spectrum(covariates * scale)
-        values = spectrum.values
-        if ((values > 1e-7 * values[:, :1]) | (np.arange(values.shape[1]) >= _row_rank(covariates))).all():
-            self.basis = spectrum.loadings * reciprocal(values * (values > 1e-7 * values[:, :1]))[:, :, None]
-        else:  # the Gram matrix has lost too many digits
-            _, singular, right = np.linalg.svd(spectrum.rows, full_matrices=False)
-            self.basis = right * reciprocal(singular * (singular > 1e-11 * singular[:, :1]))[:, :, None]
-        self.basis *= scale
+        self.basis = np.array([_orthonormalising(sample) for sample in covariates])
         self.rank = self.basis.any(axis=2).sum(axis=1)
         self.scores = self.basis @ (covariates.mT @ responses) if p < n else (self.basis @ covariates.mT) @ responses
 
@@ -71,9 +63,20 @@ class Projection:
         return singular, right, (left * singular[:, None]).mT @ self.basis
 
 
-def _row_rank(covariates: Array) -> Array:
-    """How many components centred, zero-padded rows are sure to be able to have, (m, 1)."""
-    return covariates.any(axis=2).sum(axis=1, keepdims=True) - 1
+def _orthonormalising(covariates: Array) -> Array:
+    """The basis (min(n, p), p) for one sample, from its Gram matrix unless that has lost too many digits."""
+    scale = np.ones(covariates.shape[1])
+    if covariates.shape[1] < len(covariates):
+        gram = covariates.T @ covariates
+        # Scaling changes nothing for independent columns, and keeps their units out of the test for rank.
+        scale = reciprocal(np.sqrt(gram.diagonal()))
+        gram *= np.outer(scale, scale)
+        np.fill_diagonal(gram, 1)
+        factor, failed = lapack.dpotrf(gram, lower=True)
+        if not failed and np.abs(inverse := lapack.dtrtri(factor, lower=True)[0]).max() < 1e3:
+            return inverse * scale
+    _, singular, right = np.linalg.svd(covariates * scale, full_matrices=False)
+    return right * reciprocal(singular * (singular > 1e-11 * singular[0]))[:, None] * scale
 
 
 @dataclass(frozen=True)

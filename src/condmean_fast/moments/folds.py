@@ -10,8 +10,9 @@ from .._typing import Array
 from .moments import Moments, Reach
 from .table import Table
 
-# A variance that a downdate takes below this share of the whole is mostly rounding error.
+# A downdate is too inexact if it takes a variance below this share of the whole variance, or of the squared mean.
 _CANCELLATION = 1e-8
+_OFFSET = 1e-14
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class Folds:
             moments = whole.without_each(table.take(test[:, 0]))
         else:
             moments = Moments.stacked([by_removal(split) for split in splits])
-        lost = (moments.band[:, :, 0] < _CANCELLATION * whole.variance).any(axis=1)
+        least = _CANCELLATION * whole.variance + _OFFSET * whole.mean**2 * (whole.variance > 0)
+        lost = (moments.band[:, :, 0] < least).any(axis=1)
         for i in np.flatnonzero(lost).tolist():
             exact = from_rows(splits[i])
             moments.mean[i], moments.band[i], moments.border[i] = exact.mean[0], exact.band[0], exact.border[0]
