@@ -102,8 +102,18 @@ def windowed_draws(const double[:, :, ::1] factors, Py_ssize_t start, const doub
                 first = (j - known) % size
                 for t in range(known - 1, -1, -1):
                     value = factor[t * size + known] + deviation * load(&normals[column, t, draw])
-                    for i in range(known - 1, t, -1):
+                    # Three more sums keep the multiplier busy; the newest slopes come last.
+                    a, b, c, i = splat(0), splat(0), splat(0), known - 1
+                    while i - 4 > t:
+                        a = a + factor[t * size + i] * slopes[i]
+                        b = b + factor[t * size + i - 1] * slopes[i - 1]
+                        c = c + factor[t * size + i - 2] * slopes[i - 2]
+                        value = value - factor[t * size + i - 3] * slopes[i - 3]
+                        i -= 4
+                    value = value - (a + b + c)
+                    while i > t:
                         value = value - factor[t * size + i] * slopes[i]
+                        i -= 1
                     slopes[t] = value * (1 / factor[t * size + t])
                     placed[first + t - size * (first + t >= size)] = slopes[t]
                 place = j % size

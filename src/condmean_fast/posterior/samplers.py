@@ -56,7 +56,7 @@ class Sampler(ABC):
     ) -> Iterator[Result]:
         """Apply `function` to the draws, in batches of bounded size, in order."""
         draw_bytes = 8 * self.order * (self.width + 4 + self.order * (self.name == "exact"))
-        parts = slices(n_draws, max(min(BATCH_BYTES // 4 // draw_bytes, 256) // self.block, 1) * self.block)
+        parts = slices(n_draws, max(min(BATCH_BYTES // draw_bytes, 256) // self.block, 1) * self.block)
         results = imap(lambda part: function(self.draws(part)), parts, n_threads)
         return iter(with_progress(results, len(parts), "Draws", progress))
 
