@@ -1,9 +1,11 @@
+import gc
 import sys
 import tracemalloc
 
 import numpy as np
 import oracles
 import pytest
+from threadpoolctl import threadpool_limits
 
 import condmean_fast as cm
 
@@ -48,6 +50,17 @@ def test_the_rows_are_not_copied(rng, dtype):
     for call in (lambda: cm.banded_covariance(Z, 8), lambda: tapering.fit(X, Y), lambda: inverse.fit(X, Y).predict(X)):
         call()
         assert peak_bytes(call) < 0.2 * Z.nbytes
+
+
+@pytest.mark.parametrize("model", [cm.ConditionalMean(cv=3), cm.InverseRegression(cv=3)])
+def test_a_search_frees_each_candidate_without_the_garbage_collector(rng, model):
+    Z = oracles.curves(rng, 30, 30_000)
+    gc.disable()
+    try:
+        with threadpool_limits(1):
+            assert peak_bytes(lambda: model.fit(Z[:, :-3], Z[:, -3:])) < 40 * Z.nbytes
+    finally:
+        gc.enable()
 
 
 def test_a_million_columns():

@@ -131,8 +131,8 @@ def test_a_blend_can_be_read_frozen_and_refitted(Z):
     assert len(weights) > 1 and min(weights) > 0 and sum(weights) == pytest.approx(1)
     parts = [fit(cm.ConditionalMean(estimator, cv=False), Z).coef_ for estimator in estimators]
     assert_close(model.coef_, np.tensordot(weights, parts, 1))
-    for cv in (False, 5):
-        assert_close(fit(cm.ConditionalMean(model.components_, cv=cv), Z).coef_, model.coef_)
+    for options in ({"cv": False}, {"cv": 5}, {"scoring": "loglik"}):
+        assert_close(fit(cm.ConditionalMean(model.components_, **options), Z).coef_, model.coef_)
     assert len(fit(cm.ConditionalMean(scoring="loglik"), Z).components_) == 1
     with pytest.raises(ValueError, match=r"blend.*components_"):
         model.predict_region(Z[:, :P0], method="plugin")

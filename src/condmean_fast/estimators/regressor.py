@@ -107,7 +107,7 @@ class Regressor(RegressorMixin, Uncertainty):
     def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
         models = [candidate.model for candidate in candidates]
         families = np.array([candidate.family for candidate in candidates])
-        is_single = not families.any() or self._settings.scoring == "loglik"
+        is_single = not families.any() or (self._settings.scoring == "loglik" and not self._fixed_weights())
         options.setdefault("with_distances", is_single and models[0].shapes_regions)
         options |= {"against_mean": self._advice is not None, "fixed_weights": self._fixed_weights()}
         return select(validation, models, families, self._settings.scoring, **options)

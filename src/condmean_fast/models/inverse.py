@@ -83,9 +83,11 @@ class InverseLaw(Law):
         self.inflation = (regression.count / regression.degrees)[:, None, None]
         gain, spread = self._unshrunk() if shrinkage_removed else (self.posterior, self.posterior)
         root = regression.root
+        # A closure over `self` would be a cycle, which keeps every candidate's noise in memory until a collection.
+        residual = self.inflation * root @ spread @ root.mT
         super().__init__(
             Operators(signal.shape[1], root @ gain @ self.weights),
-            lambda: dense_covariances(self.inflation * root @ spread @ root.mT),
+            lambda: dense_covariances(residual),
         )
 
     def _unshrunk(self) -> tuple[Array, Array]:

@@ -7,8 +7,8 @@ from operator import or_
 
 import numpy as np
 
-from .._memory import BATCH_BYTES, slices
-from .._parallel import imap, threads_instead_of_blas, with_progress
+from .._memory import BATCH_BYTES, require_floats, slices
+from .._parallel import imap, thread_count, threads_instead_of_blas, with_progress
 from .._typing import Array
 from ..linalg.structure import Law, reciprocal
 from ..models.model import Model
@@ -35,6 +35,11 @@ class CrossValidation:
     progress: bool = False
 
     def __post_init__(self) -> None:
+        # A fold holds about ten bands at once, and a few copies of the rows if it needs them.
+        n_rows, n_columns = self.table.n_rows, self.table.n_columns
+        floats = 6 * self.reach.floats(0, n_columns) + 4 * self.reach.floats(n_rows, n_columns)
+        n_folds_at_once = min(thread_count(), len(self.folds)) if floats > BATCH_BYTES and self.table.in_memory else 1
+        require_floats(n_folds_at_once * floats, "The search", "Pass a smaller `k`, allow fewer threads, or cv=False.")
         self.batches = self.folds.batches(self.table, self.whole, self.reach)
         self._only_batch: FoldBatch | None = None
 

@@ -55,7 +55,7 @@ def select(
     row_scores = 1 - np.column_stack([result["loss"] for result in results])
     beats_mean = bool(row_scores.mean(axis=0).max() > 1 - null_loss + 1e-12 or null_loss == 0)
     if scoring == "loglik":
-        families = np.zeros_like(families)
+        families = families if fixed_weights else np.zeros_like(families)
         if log_densities is None:
             row_scores = np.column_stack([result["loglik"] for result in results])
         else:
