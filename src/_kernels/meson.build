@@ -2,8 +2,7 @@ cc = meson.get_compiler('c')
 
 # SciPy 1.18 names the integer type of its BLAS, which some builds make 64 bits wide.
 declaration = 'from scipy.linalg.cython_blas cimport blas_int'
-probe = 'from importlib.resources import files; print((files("scipy") / "linalg/cython_blas.pxd").read_text())'
-if not run_command(py, '-c', probe, check: true).stdout().contains('blas_int')
+if not meson.get_compiler('cython').compiles(declaration, name: 'SciPy declares blas_int')
   declaration = 'ctypedef int blas_int'
 endif
 configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: {'DECLARATION': declaration})
