@@ -39,7 +39,7 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
     """
     cdef Py_ssize_t p = out.shape[1], width = out.shape[2], halo = width - 1
     cdef Py_ssize_t length = min(max(128, 4 * width), p)
-    cdef Py_ssize_t pitch = (whole_lines(length + halo + ABREAST * LANES) // 8 | 1) * 8
+    cdef Py_ssize_t pitch = odd_lines(length + halo + ABREAST * LANES)
     cdef Py_ssize_t i, start, count, j, t, order, variable
     cdef Scratch work = Scratch((3 * width + 2) * pitch)
     cdef double* entries = work.data                     # [t, j]: A[j, j - t]

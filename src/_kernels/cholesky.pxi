@@ -56,8 +56,8 @@ cdef inline Py_ssize_t factor_panels(const double* band, Py_ssize_t p, Py_ssize_
             column, multiplier = columns + slot * pitch, multipliers + slot * pitch
             for v from 0 <= v < width by 3 * LANES:
                 depth = min(first, width - 1 - v)
-                product_4(min(3, n_vectors - v // LANES), 0, depth, multiplier - depth * skew, 1, skew,
-                          column + v - depth * skew, skew, column + v, skew, <const char*>column, 0)
+                product_4(min(3, n_vectors - v // LANES), depth, multiplier - depth * skew, 1, skew,
+                          column + v - depth * skew, skew, column + v, skew)
             # The panel's entries above the diagonal landed in the padding of the column before.
             for j in range(1, 4):
                 for d in range(1, j + 1):

@@ -17,6 +17,7 @@ import numpy
 include "vector.pxi"
 include "blas.pxi"
 include "rows.pxi"
+include "lags.pxi"
 include "moments.pxi"
 include "cholesky.pxi"
 include "triangular.pxi"

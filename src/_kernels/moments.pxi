@@ -9,60 +9,67 @@ cdef struct MomentJob:
     Py_ssize_t n_targets, target_pitch
 
 
-cdef struct Strip:
-    # The running sums of a few hundred columns and their halo. All arrays but the last have rows `pitch` apart.
-    Py_ssize_t column, count, pitch, span
-    bint paced        # prefetch in every other group only
-    double* sums
-    double* squares
-    double* crosses
-    double* products  # (count + 8, span)
-
-
-cdef inline void add_tile(const MomentJob* job, Strip strip, Tile tile, Tile upcoming, double* packed) noexcept nogil:
-    cdef Py_ssize_t pitch = strip.pitch, span = strip.span, remaining = job.table.n_columns - strip.column, i, j
-    cdef int idle = span - LANES - job.width + 2
-    cdef const char* fetch
-    cdef Py_ssize_t fetch_step
-    cdef Ahead ahead = look_ahead(job.table, upcoming)
-    pack(job.table, tile, Packed(packed, pitch, strip.sums, strip.squares))
-    # Four columns share the vectors that start just after the first of them, so lag 0 is left to `pack`.
-    # The groups start one column early, which puts those vectors on aligned addresses.
-    for j from 0 <= j < (strip.count + 1 if span else 0) by 4:
-        fetch, fetch_step = <const char*>packed, 0
-        if j % 8 == 0 or not strip.paced:
-            fetch, fetch_step = next_lines(&ahead, upcoming.n_rows), ahead.run_stride
-        product_4(vectors_for(min(span, remaining - j)), idle if j + span <= remaining else 0, tile.n_rows,
-                  packed + j - 1, 1, pitch, packed + j, pitch, strip.products + j * span, span, fetch, fetch_step)
+cdef inline void add_crosses(const MomentJob* job, Strip strip, Window window, Py_ssize_t first,
+                             Ahead* ahead) noexcept nogil:
+    """Add a chunk's products with the targets."""
+    cdef Py_ssize_t i, j
     for i in range(0, job.target_pitch, 4):
-        for j from 0 <= j < strip.count by 2 * LANES:
-            product_4(2, 0, tile.n_rows, job.targets + tile.row * job.target_pitch + i, 1, job.target_pitch,
-                      packed + j, pitch, strip.crosses + i * pitch + j, pitch,
-                      next_lines(&ahead, upcoming.n_rows), ahead.run_stride)
+        for j from first <= j < min(first + CHUNK, strip.count) by 2 * LANES:
+            product_tile(4, 2, window.depth, job.targets + window.row * job.target_pitch + i, 1,
+                         job.target_pitch, window.values + j, window.pitch, strip.crosses + i * strip.pitch + j,
+                         strip.pitch, ahead.start, ahead.run_stride)
+            ahead.start += ahead.advance
+
+
+cdef inline void pack_columns(const MomentJob* job, Strip strip, Window window, Py_ssize_t first,
+                              Py_ssize_t count) noexcept nogil:
+    count = min(count, strip.count + job.width - 1 - first)
+    if count > 0:
+        pack(job.table, Tile(window.row, window.depth, strip.column + first, count),
+             Packed(window.values + first, window.pitch, strip.sums + first, strip.squares + first))
+
+
+cdef void slide_along(const MomentJob* job, Strip strip, Window window) noexcept nogil:
+    """Add the window's rows to the strip's sums. The products prefetch the chunk after the next."""
+    cdef const Table* table = job.table
+    cdef Py_ssize_t n_sweeps = CHUNK // LANES * (8 * ((strip.n_spans + 2) // 3) + job.target_pitch) // 8
+    cdef Py_ssize_t first, n_lines = CHUNK // 8 + 1
+    cdef Tile upcoming = Tile(window.row, window.depth, strip.column + window.lead + 2 * CHUNK, CHUNK)
+    cdef Ahead ahead
+    pack_columns(job, strip, window, 0, window.lead)
+    for first from 0 <= first < strip.count + 4 by CHUNK:
+        if upcoming.column >= strip.column + strip.count + job.width - 1:
+            upcoming.row, upcoming.column = upcoming.row + window.depth, strip.column
+            if upcoming.row >= table.n_rows:
+                upcoming.row, upcoming.column = 0, strip.column + strip.count
+        ahead = look_ahead(table, upcoming, n_sweeps or n_lines)
+        upcoming.column += CHUNK
+
+        pack_columns(job, strip, window, first + window.lead, CHUNK)
+        add_lags(strip, window, first, min(job.width - 1, table.n_columns - strip.column - first + 3), &ahead)
+        add_crosses(job, strip, window, first, &ahead)
+        if not n_sweeps:
+            prefetch(&ahead, window.depth, n_lines)
 
 
 cdef inline bint finish_strip(const MomentJob* job, Strip strip, double* mean, double* band,
                               double* border) noexcept nogil:
     """Turn shifted sums into moments. Returns whether they are finite."""
-    cdef Py_ssize_t width = job.width, i, j, d
-    cdef double inverse = 1 / job.total_weight, finite = 0, offset
+    cdef Py_ssize_t width = job.width, i, j
+    cdef double inverse = 1 / job.total_weight
     cdef double* offsets = strip.sums
-    cdef double* out
-    cdef const double* lagged
+    cdef bint finite = True
     for j in range(strip.count + width - 1):
         offsets[j] = strip.sums[j] * inverse if job.center else 0
     for j in range(strip.count):
-        out, offset = band + (strip.column + j) * width, offsets[j]
-        lagged = strip.products + (j + 1) * strip.span + (j + 1) % 4 - 1
-        mean[strip.column + j] = job.table.shift[strip.column + j] + offset
-        finite += 0 * strip.squares[j]
-        out[0] = max(strip.squares[j] * inverse - offset * offset, 0.0)
-        for d in range(1, width):
-            out[d] = lagged[d] * inverse - offset * offsets[j + d]
+        mean[strip.column + j] = job.table.shift[strip.column + j] + offsets[j]
+        finite &= strip.squares[j] < INFINITY
+        band[(strip.column + j) * width] = max(strip.squares[j] * inverse - offsets[j] * offsets[j], 0.0)
+    write_lags(strip, offsets, inverse, width, band + strip.column * width)
     for i in range(job.n_targets):
         for j in range(strip.count):
             border[i * job.table.n_columns + strip.column + j] = strip.crosses[i * strip.pitch + j] * inverse
-    return finite == 0
+    return finite
 
 
 cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t stop,
@@ -71,35 +78,31 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
 
     Costs 2 n (width + n_targets) flops a column. Returns 0, 1 if a result is not finite, or NO_MEMORY.
     """
-    cdef Py_ssize_t n_rows = job.table.n_rows, halo = job.width - 1, first, row
-    # Measured on Zen 3: arithmetic wants tall tiles, and a pass that only reads wants long rows.
-    cdef bint only_reads = halo == 0 and not is_column_major(&job.table.blocks[0])
-    cdef Py_ssize_t span = vectors_for(halo + 3) * LANES if halo else 0
-    # A narrow band's products are so quick that they would ask for lines faster than memory can serve them.
-    cdef bint paced = span <= 4 * LANES and not is_column_major(&job.table.blocks[0])
-    cdef Py_ssize_t height = 8 if only_reads else 16 if paced else 32
-    cdef Py_ssize_t length = min(1024 if only_reads else 512 if paced else 256, stop - start)
-    cdef Py_ssize_t pitch = (whole_lines(length + span + 40) // 8 | 1) * 8  # odd, to spread the rows over the cache
-    cdef Py_ssize_t n_sums = (2 + job.target_pitch) * pitch + (length + 8) * span
-    cdef double* memory = allocate(8 + height * pitch + n_sums)
+    cdef Py_ssize_t n_spans = (job.width + 2) // 4, first, row
+    # Measured on Zen 3: arithmetic wants many rows at a time, and memory wants few, long runs.
+    cdef bint by_column = is_column_major(&job.table.blocks[0])
+    cdef Py_ssize_t height = 32 if by_column or n_spans > 3 else 24 if n_spans else 16
+    cdef Py_ssize_t length = min(256 if by_column else 1024, stop - start), lead = (4 * n_spans + 15) // 16 * 16
+    cdef Py_ssize_t pitch = odd_lines(length + lead + 4 * LANES)
+    cdef Window window = Window(NULL, 0, 0, odd_lines(CHUNK + lead + 8), lead)
+    cdef Py_ssize_t n_values = 8 + height * window.pitch + pitch
+    cdef Py_ssize_t n_sums = (2 + job.target_pitch) * pitch + (length + 4 + LANES) * 4 * n_spans
+    cdef double* memory = allocate(n_values + n_sums)
     if memory == NULL:
         return NO_MEMORY
-    cdef double* packed = memory + 8
-    cdef double* sums = packed + height * pitch
-    cdef Strip strip
-    cdef Tile tile, upcoming
+    cdef double* sums = memory + n_values
+    cdef Strip strip = Strip(0, 0, pitch, sums, sums + pitch, sums + 2 * pitch,
+                             sums + (2 + job.target_pitch) * pitch, n_spans)
     cdef bint finite = True
+    window.values = memory + 8
 
     for first from start <= first < stop by length:
-        clear(sums, n_sums)
-        strip = Strip(first, min(length, stop - first), pitch, span, paced,
-                      sums, sums + pitch, sums + 2 * pitch, sums + (2 + job.target_pitch) * pitch)
-        for row from 0 <= row < n_rows by height:
-            tile = Tile(row, min(height, n_rows - row), first, strip.count + halo)
-            upcoming = Tile(row + height, height, first, tile.n_columns)
-            if upcoming.row >= n_rows:
-                upcoming.row, upcoming.column = 0, first + length
-            add_tile(job, strip, tile, upcoming, packed)
+        if first > start:
+            clear(sums, n_sums)
+        strip.column, strip.count = first, min(length, stop - first)
+        for row from 0 <= row < job.table.n_rows by height:
+            window.row, window.depth = row, min(height, job.table.n_rows - row)
+            slide_along(job, strip, window)
         finite &= finish_strip(job, strip, mean, band, border)
     release(memory)
     return not finite

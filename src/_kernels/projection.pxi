@@ -6,13 +6,6 @@ cdef enum:
     PASS_PITCH = PASS_COLUMNS + 8
 
 
-cdef inline void prefetch_row(Ahead* ahead, Py_ssize_t n_lines) noexcept nogil:
-    """Fetch one row's share of the next tile."""
-    cdef Py_ssize_t _line
-    for _line in range(n_lines):
-        PREFETCH(next_lines(ahead, 1))
-
-
 cdef inline void project_pair(const double* x, const double* y, const double* weights, Py_ssize_t count,
                               Py_ssize_t ahead, double* first_out, double* second_out) noexcept nogil:
     """For two rows less a shift, the products with four rows of weights, and of their squares with a fifth.
@@ -144,9 +137,9 @@ def leave_one_out_sums(Rows rows, const double[:, ::1] slopes, const double[::1]
                 copy(&slopes[a, column], count, tile_slopes + a * PASS_PITCH)
             for row from start <= row < stop by PASS_ROWS:
                 pack(table, Tile(row, min(PASS_ROWS, stop - row), column, n_vectors * LANES), packed)
-                ahead = look_ahead(table, Tile(row + PASS_ROWS, PASS_ROWS, column, count))
+                ahead = look_ahead(table, Tile(row + PASS_ROWS, PASS_ROWS, column, count), count // 8 + 1)
                 for i in range(row, min(row + PASS_ROWS, stop)):
-                    prefetch_row(&ahead, count // 8 + 1)
+                    prefetch(&ahead, PASS_ROWS, count // 64 + 1)
                     x, y = packed.values + (i - row) * PASS_PITCH, &targets[i, 0]
                     # With a constant number of targets the sums stay in registers.
                     if n_targets == 1:

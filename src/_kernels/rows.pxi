@@ -39,8 +39,8 @@ cdef struct Packed:
     double* squares
 
 cdef struct Ahead:
-    const char* start                    # the next tile, as runs of adjacent memory
-    Py_ssize_t lines_per_run, run_stride, n_runs, line, run
+    const char* start                    # a tile that is read soon, as runs of adjacent memory
+    Py_ssize_t run_stride, advance       # from run to run, and along the runs from one sweep of prefetches to the next
 
 
 @cython.final
@@ -74,6 +74,10 @@ cdef class Rows:
 
 cdef inline Py_ssize_t row_number(const Table* table, Py_ssize_t i) noexcept nogil:
     return i if table.index == NULL else table.index[i]
+
+
+cdef inline const Block* block_at(const Table* table, Py_ssize_t column) noexcept nogil:
+    return &table.blocks[table.n_blocks - 1 if column >= table.blocks[0].n_columns else 0]
 
 
 cdef inline bint is_column_major(const Block* block) noexcept nogil:
@@ -129,6 +133,8 @@ cdef void pack_block(const element* data, const Block* block, const Table* table
         done = pack_strips(data, 1, offsets, NULL, shift, tile, out, 0, 4)
     elif step == 1:
         done = pack_strips(data, 1, offsets, roots, shift, tile, out, 0, 4)
+    elif roots == NULL:
+        done = pack_strips(data, step, offsets, NULL, shift, tile, out, 0, 2)
     done = pack_strips(data, step, offsets, roots, shift, tile, out, done, 1)
     for j in range(done, tile.n_columns):
         for i in range(tile.n_rows):
@@ -178,29 +184,22 @@ cdef void pack(const Table* table, Tile tile, Packed out) noexcept nogil:
             clear(out.values + i * out.pitch + inside, tile.n_columns - inside)
 
 
-cdef inline Ahead look_ahead(const Table* table, Tile tile) noexcept nogil:
-    """Where a tile lies in memory, for `next_lines`. Prefetching cannot fault, so the edges need no care."""
-    cdef const Block* block = &table.blocks[table.n_blocks - 1]
-    if tile.column < block.first:
-        block = &table.blocks[0]
-    cdef Ahead ahead = Ahead(block.data, 0, block.row_stride, tile.n_rows, 0, 0)
-    cdef Py_ssize_t run_bytes = tile.n_columns * block.column_stride
+cdef inline Ahead look_ahead(const Table* table, Tile tile, Py_ssize_t n_sweeps) noexcept nogil:
+    """Where a tile lies in memory. Prefetching cannot fault, so the edges need no care."""
+    cdef const Block* block = block_at(table, tile.column)
+    cdef const char* start = block.data + row_number(table, min(tile.row, table.n_rows - 1)) * block.row_stride
+    start += (tile.column - block.first) * block.column_stride
     if is_column_major(block):
-        ahead.run_stride, ahead.n_runs, run_bytes = block.column_stride, tile.n_columns, tile.n_rows * block.row_stride
-    ahead.start += row_number(table, min(tile.row, table.n_rows - 1)) * block.row_stride
-    ahead.start += (tile.column - block.first) * block.column_stride
-    ahead.lines_per_run = run_bytes // CACHE_LINE + 1
-    return ahead
+        return Ahead(start, block.column_stride, tile.n_rows * block.row_stride // max(n_sweeps - 1, 1))
+    return Ahead(start, block.row_stride, tile.n_columns * block.column_stride // n_sweeps)
 
 
-cdef inline const char* next_lines(Ahead* ahead, Py_ssize_t count) noexcept nogil:
-    """The first of `count` more cache lines to prefetch, `run_stride` apart."""
-    cdef const char* address = ahead.start + ahead.run * ahead.run_stride + ahead.line * CACHE_LINE
-    if ahead.line + 1 < ahead.lines_per_run:
-        ahead.line += 1
-    elif ahead.run + count < ahead.n_runs:
-        ahead.line, ahead.run = 0, ahead.run + count
-    return address
+cdef inline void prefetch(Ahead* ahead, Py_ssize_t n_runs, Py_ssize_t n_sweeps) noexcept nogil:
+    cdef Py_ssize_t _sweep, run
+    for _sweep in range(n_sweeps):
+        for run in range(n_runs):
+            PREFETCH(ahead.start + run * ahead.run_stride)
+        ahead.start += ahead.advance
 
 
 def copy_rows(Rows rows, double[:, ::1] out):

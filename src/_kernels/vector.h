@@ -13,7 +13,7 @@
 #endif
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 #define INLINE static inline __attribute__((always_inline))
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define PREFETCH(address) __builtin_prefetch(address)
 #define splat(x) ((double)(x) - (vec){0})
 #else
 #define LANES 1
@@ -48,6 +48,19 @@ typedef double vec;
 #define load(x) (*(const vec *)(x))
 #define store(x, value) (*(vec *)(x) = (value))
 
+INLINE double lane_of(vec x, int lane) {
+#if defined(__GNUC__)
+    return x[lane];
+#else
+    return x;
+#endif
+}
+
+/* The reverse of GATHER. */
+INLINE void scatter(double *x, ptrdiff_t step, vec value) {
+    for (int lane = 0; lane < LANES; lane++) x[lane * step] = lane_of(value, lane);
+}
+
 /* 1 / x where x > floor, and 0 elsewhere. */
 INLINE vec reciprocal_above(vec x, vec floor) {
 #if defined(__GNUC__)
@@ -59,53 +72,55 @@ INLINE vec reciprocal_above(vec x, vec floor) {
 
 INLINE double total(vec x) {
     double sum = 0;
-    for (int lane = 0; lane < LANES; lane++) sum += ((const double *)&x)[lane];
+    for (int lane = 0; lane < LANES; lane++) sum += lane_of(x, lane);
     return sum;
 }
 
+/* Keeps a loaded vector in a register. GCC would read it again for each use, and half the reads span two lines. */
+INLINE vec held(vec x) {
+#if defined(__GNUC__) && defined(__AVX2__) && (LANES == 4 || defined(__AVX512F__))
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* out[a, :] += sum over t < depth of left[a, t] * right[t, :], for `height` rows and `width` vectors.
-   The first `idle` rows skip their last vector. All three are constants at every call,
-   so the sums stay in registers. Each step of a tall tile also prefetches
+   Both are constants at every call, so the sums stay in registers. With an `ahead_step`, each step also prefetches
    from `ahead`, which hides the caller's next reads behind this arithmetic. */
-INLINE void product_tile(const int height, const int width, const int idle, ptrdiff_t depth,
+INLINE void product_tile(const int height, const int width, ptrdiff_t depth,
                          const double *left, ptrdiff_t left_row, ptrdiff_t left_step,
                          const double *right, ptrdiff_t right_step, double *out, ptrdiff_t out_row,
                          const char *ahead, ptrdiff_t ahead_step) {
     vec sums[4][4];
     for (int a = 0; a < height; a++)
         for (int v = 0; v < width; v++) sums[a][v] = load(out + a * out_row + v * LANES);
-    for (ptrdiff_t t = 0; t < depth; t++, left += left_step, right += right_step, ahead += ahead_step) {
-        if (height > 1) PREFETCH(ahead);
+    for (ptrdiff_t t = 0; t < depth; t++, left += left_step, right += right_step) {
+        if (ahead_step) PREFETCH(ahead + t * ahead_step);
         for (int a = 0; a < height; a++)
-            for (int v = 0; v < width - (a < idle); v++) sums[a][v] += left[a * left_row] * load(right + v * LANES);
+            for (int v = 0; v < width; v++) sums[a][v] += left[a * left_row] * load(right + v * LANES);
     }
     for (int a = 0; a < height; a++)
         for (int v = 0; v < width; v++) store(out + a * out_row + v * LANES, sums[a][v]);
 }
 
-#define TILE(height, width) TRIMMED_TILE(height, width, 0)
-#define TRIMMED_TILE(height, width, idle) \
-    product_tile(height, width, idle, depth, left, left_row, left_step, right, right_step, out, out_row, ahead, ahead_step)
+#define TILE(height, width) do { \
+    product_tile(height, width, depth, left, left_row, left_step, right, right_step, out, out_row, NULL, 0); \
+    n_vectors -= width, right += width * LANES, out += width * LANES; \
+} while (0)
 
-/* The product for four rows and any number of vectors. Twelve sums fill AVX2's registers.
-   The caller has no use for the last vector of the first `idle` rows, which matters when vectors are few. */
-INLINE void product_4(ptrdiff_t n_vectors, int idle, ptrdiff_t depth, const double *left, ptrdiff_t left_row,
-                      ptrdiff_t left_step, const double *right, ptrdiff_t right_step, double *out,
-                      ptrdiff_t out_row, const char *ahead, ptrdiff_t ahead_step) {
-    if (n_vectors == 3 && idle == 1) { TRIMMED_TILE(4, 3, 1); return; }
-    if (n_vectors == 3 && idle == 2) { TRIMMED_TILE(4, 3, 2); return; }
-    if (n_vectors == 3 && idle == 3) { TRIMMED_TILE(4, 3, 3); return; }
-    for (; n_vectors >= 3 && n_vectors != 4; n_vectors -= 3, right += 3 * LANES, out += 3 * LANES) TILE(4, 3);
-    for (; n_vectors >= 2; n_vectors -= 2, right += 2 * LANES, out += 2 * LANES) TILE(4, 2);
+/* The matrix product for four rows and any number of vectors. Twelve sums fill AVX2's registers. */
+INLINE void product_4(ptrdiff_t n_vectors, ptrdiff_t depth, const double *left, ptrdiff_t left_row, ptrdiff_t left_step,
+                      const double *right, ptrdiff_t right_step, double *out, ptrdiff_t out_row) {
+    while (n_vectors >= 3 && n_vectors != 4) TILE(4, 3);
+    while (n_vectors >= 2) TILE(4, 2);
     if (n_vectors) TILE(4, 1);
 }
 
 /* The product for one row and any number of vectors. */
 INLINE void product_1(ptrdiff_t n_vectors, ptrdiff_t depth, const double *left, ptrdiff_t left_step,
                       const double *right, ptrdiff_t right_step, double *out) {
-    const ptrdiff_t left_row = 0, out_row = 0, ahead_step = 0;
-    const char *ahead = NULL;
-    for (; n_vectors >= 4; n_vectors -= 4, right += 4 * LANES, out += 4 * LANES) TILE(1, 4);
+    const ptrdiff_t left_row = 0, out_row = 0;
+    while (n_vectors >= 4) TILE(1, 4);
     if (n_vectors == 3) TILE(1, 3);
     else if (n_vectors == 2) TILE(1, 2);
     else if (n_vectors == 1) TILE(1, 1);

@@ -10,12 +10,17 @@ cdef extern from "vector.h" nogil:
     void store(double* x, vec value)
     vec GATHER(...)
     vec CONVERT(...)
+    vec held(vec x)
+    double lane_of(vec x, int lane)
+    void scatter(double* x, Py_ssize_t step, vec value)
     vec reciprocal_above(vec x, vec floor)
     double total(vec x)
     void PREFETCH(const void* address)
-    void product_4(Py_ssize_t n_vectors, int idle, Py_ssize_t depth, const double* left, Py_ssize_t left_row,
-                   Py_ssize_t left_step, const double* right, Py_ssize_t right_step, double* out, Py_ssize_t out_row,
-                   const char* ahead, Py_ssize_t ahead_step)
+    void product_tile(int height, int width, Py_ssize_t depth, const double* left, Py_ssize_t left_row,
+                      Py_ssize_t left_step, const double* right, Py_ssize_t right_step, double* out, Py_ssize_t out_row,
+                      const char* ahead, Py_ssize_t ahead_step)
+    void product_4(Py_ssize_t n_vectors, Py_ssize_t depth, const double* left, Py_ssize_t left_row,
+                   Py_ssize_t left_step, const double* right, Py_ssize_t right_step, double* out, Py_ssize_t out_row)
     void product_1(Py_ssize_t n_vectors, Py_ssize_t depth, const double* left, Py_ssize_t left_step,
                    const double* right, Py_ssize_t right_step, double* out)
 
@@ -31,6 +36,11 @@ cdef inline Py_ssize_t vectors_for(Py_ssize_t count) noexcept nogil:
 cdef inline Py_ssize_t whole_lines(Py_ssize_t count) noexcept nogil:
     """Round a number of doubles up to whole cache lines."""
     return (count + 7) // 8 * 8
+
+
+cdef inline Py_ssize_t odd_lines(Py_ssize_t count) noexcept nogil:
+    """A pitch of at least `count` doubles that spreads rows over the whole cache."""
+    return (whole_lines(count) // 8 | 1) * 8
 
 
 cdef inline void clear(double* x, Py_ssize_t count) noexcept nogil:

@@ -13,7 +13,6 @@ from .moments import Moments, Reach, merge
 # Both sizes are fixed, so results do not depend on the thread count, and a task ends soon enough for Ctrl-C.
 _ROWS_PER_TASK = 2**14
 _WORK_PER_TASK = 2**26
-_COLUMN_STEP = 256
 
 
 class NotFinite(ArithmeticError):
@@ -39,7 +38,7 @@ def scan(
             return _scan_columns(tuple(block[part] for block in blocks), reach, center, None, part_weights, n_threads)
         return _scan_columns(blocks, reach, center, rows[part], part_weights, n_threads)
 
-    is_narrow = sum(block.shape[1] for block in blocks) < 8 * _COLUMN_STEP
+    is_narrow = sum(block.shape[1] for block in blocks) < 2048
     return reduce(merge, imap(scan_part, slices(n_rows, _ROWS_PER_TASK), n_threads if is_narrow else 1))
 
 
@@ -66,10 +65,15 @@ def _scan_columns(
     def fill(part: slice) -> bool:
         return kernels.band_moments(source, total, center, targets, part.start, part.stop, mean[0], band[0], border[0])
 
-    steps = _WORK_PER_TASK // (n_rows * (width + reach.n_targets + 12) * _COLUMN_STEP) + 1
-    if not all(imap(fill, slices(p, steps * _COLUMN_STEP), n_threads)):
+    if not all(imap(fill, _column_tasks(n_rows, p, width + reach.n_targets), n_threads)):
         raise NotFinite
     return Moments(np.array([total]), mean, band, border, center) if total else None
+
+
+def _column_tasks(n_rows: int, p: int, n_products: int) -> list[slice]:
+    """One range of columns, or an even number of equal ones. Few products a column need long runs of memory."""
+    count = min(n_rows * p * (n_products + 12) // _WORK_PER_TASK, p // (768 if n_products <= 16 else 256))
+    return slices(p, -(-p // (count + count % 2)) if count else p)
 
 
 def _padded_targets(block: Array, rows: Array | None, center: bool) -> Array:
