@@ -2,7 +2,7 @@
 # Sizes fit a `blas_int`: bands come here only if `fits_blas`, and dense matrices would have exhausted memory first.
 
 from scipy.linalg.cython_blas cimport dtbsv, dtrsm
-from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf
+from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf, dpstrf, dtrtri
 
 include "blas_int.pxi"
 
@@ -32,6 +32,22 @@ cdef void divide_by_lower(double* rows, Py_ssize_t n_rows, const double* lower, 
     cdef blas_int m = order, n = n_rows, ld = pitch
     cdef double one = 1
     dtrsm(b"L", b"U", b"N", b"N", &m, &n, &one, <double*>lower, &ld, rows, &ld)
+
+
+cdef Py_ssize_t pivoted_cholesky(double* matrix, Py_ssize_t order, double least_pivot, blas_int* pivots,
+                                 double* work) noexcept nogil:
+    """Overwrite the upper triangle with U, where UᵀU is the matrix in the order of `pivots`, counted from 1.
+
+    It stops at a pivot of `least_pivot` or less, and returns the rank. `work` holds 2 `order` doubles.
+    """
+    cdef blas_int n = order, rank = 0, info = 0
+    dpstrf(b"L", &n, matrix, &n, pivots, &rank, &least_pivot, work, &info)
+    return rank
+
+
+cdef void invert_upper(double* matrix, Py_ssize_t order, Py_ssize_t pitch) noexcept nogil:
+    cdef blas_int n = order, ld = pitch, info = 0
+    dtrtri(b"L", b"N", &n, matrix, &ld, &info)
 
 
 cdef inline Py_ssize_t polar_work(Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept nogil:

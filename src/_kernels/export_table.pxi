@@ -4,4 +4,4 @@ cdef struct Exports:
     int (*band_moments)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint,
                         double*, double*) noexcept nogil
     Py_ssize_t (*band_cholesky)(const double*, Py_ssize_t, Py_ssize_t, double, double*) noexcept nogil
-    void (*solve_lower)(const double*, Py_ssize_t, Py_ssize_t, bint, const double*, Py_ssize_t, double*) noexcept nogil
+    bint (*solve_lower)(const double*, Py_ssize_t, Py_ssize_t, bint, const double*, Py_ssize_t, double*) noexcept nogil

@@ -5,9 +5,9 @@ Kernels validate nothing. They take stacks of matrices whose own rows are contig
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cpython.pycapsule cimport PyCapsule_New
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MIN
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, llabs
 from libc.string cimport memmove, memset
@@ -16,6 +16,7 @@ import numpy
 
 include "vector.pxi"
 include "blas.pxi"
+include "operands.pxi"
 include "rows.pxi"
 include "lags.pxi"
 include "moments.pxi"
@@ -25,6 +26,10 @@ include "eigenvalue.pxi"
 include "entries.pxi"
 include "autoregression.pxi"
 include "projection.pxi"
+include "whitening.pxi"
+include "inverse.pxi"
+include "leave_one_out.pxi"
+include "normals.pxi"
 include "wishart.pxi"
 include "sparse_factors.pxi"
 include "exports.pxi"

@@ -108,18 +108,73 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
     return not finite
 
 
-def band_moments(Rows rows, double total_weight, bint center,
-                 const double[:, ::1] targets, Py_ssize_t start, Py_ssize_t stop,
-                 double[::1] mean_out, double[:, ::1] band_out, double[:, ::1] border_out):
-    """Moments of columns start to stop; False if one is not finite. `targets` has a multiple of four columns."""
-    cdef MomentJob job = MomentJob(&rows.table, total_weight, center, band_out.shape[1], NULL, 0, 0)
-    cdef double* border = NULL
-    cdef int status
-    if targets is not None:
-        job.targets, job.target_pitch = &targets[0, 0], targets.shape[1]
-        job.n_targets, border = border_out.shape[0], &border_out[0, 0]
+cdef int moments_of_array(const double* rows, Py_ssize_t n, Py_ssize_t p, Py_ssize_t row_step, Py_ssize_t column_step,
+                          Py_ssize_t width, bint center, double* mean, double* band) noexcept nogil:
+    """`moments_of_columns` for all of one array of doubles."""
+    cdef double* shift = allocate(p)
+    cdef Table table
+    cdef Py_ssize_t j
+    if shift == NULL:
+        return NO_MEMORY
+    for j in range(p if center else 0):
+        shift[j] = rows[j * column_step]
+    table.blocks[0] = Block(<const char*>rows, 0, p, 8 * row_step, 8 * column_step, 8, c"f")
+    table.n_blocks, table.n_rows, table.n_columns = 1, n, p
+    table.index, table.shift, table.root_weights = NULL, shift, NULL
+    cdef MomentJob job = MomentJob(&table, n, center, width, NULL, 0, 0)
+    cdef int status = moments_of_columns(&job, 0, p, mean, band, NULL)
+    release(shift)
+    return status
+
+
+cdef void read_targets(const MomentJob* job, double* out, double* sums) noexcept nogil:
+    """Write the last columns, less their means if the job centres. `sums` is scratch for two rows."""
+    cdef Py_ssize_t n = job.table.n_rows, count = job.n_targets, pitch = job.target_pitch, i, j
+    for i from 0 <= i < n by MAX_TILE_ROWS:
+        pack(job.table, Tile(i, min(MAX_TILE_ROWS, n - i), job.table.n_columns - count, count),
+             Packed(out + i * pitch, pitch, sums, sums + pitch))
+    for j in range(count):
+        sums[j] /= n
+    for i in range(n if job.center else 0):
+        for j in range(count):
+            out[i * pitch + j] -= sums[j]
+
+
+@cython.final
+cdef class MomentScan:
+    """Fills the moments of one sample, a range of columns at a time. Weighted rows can have no border."""
+    cdef MomentJob job
+    cdef Rows rows
+    cdef Scratch targets
+    cdef double[:, ::1] mean
+    cdef double[:, :, ::1] band, border
+
+    def __cinit__(self, Rows rows, double total_weight, bint center, double[:, ::1] mean_out,
+                  double[:, :, ::1] band_out, double[:, :, ::1] border_out):
+        cdef Py_ssize_t n_targets = border_out.shape[1], pitch = (n_targets + 3) // 4 * 4
+        self.rows, self.mean, self.band, self.border = rows, mean_out, band_out, border_out
+        self.job = MomentJob(&rows.table, total_weight, center, band_out.shape[2], NULL, n_targets, pitch)
+        if n_targets:
+            self.targets = Scratch((2 + rows.table.n_rows) * pitch)
+            self.job.targets = self.targets.data + 2 * pitch
+            read_targets(&self.job, self.targets.data + 2 * pitch, self.targets.data)
+
+    def fill(self, Py_ssize_t start, Py_ssize_t stop):
+        """Returns whether the moments of these columns are finite."""
+        cdef double* border = &self.border[0, 0, 0] if self.job.n_targets else NULL
+        cdef int status
+        with nogil:
+            status = moments_of_columns(&self.job, start, stop, &self.mean[0, 0], &self.band[0, 0, 0], border)
+        check_memory(status)
+        return status == 0
+
+
+def variances(const double[:, :, :] bands, const double[:, :] means, double rounding, double[:, ::1] out):
+    """The diagonals, but 0 where the deviation is within `rounding` of the mean."""
+    cdef Py_ssize_t i, j
+    cdef double least
     with nogil:
-        status = moments_of_columns(&job, start, stop, &mean_out[0], &band_out[0, 0], border)
-    if status == NO_MEMORY:
-        raise MemoryError("Could not allocate scratch memory for the band.")
-    return status == 0
+        for i in range(out.shape[0]):
+            for j in range(out.shape[1]):
+                least = rounding * means[i, j]
+                out[i, j] = bands[i, j, 0] if bands[i, j, 0] > least * least else 0

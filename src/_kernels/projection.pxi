@@ -1,155 +1,142 @@
-# Per-row sums over very many columns, each in one pass over the rows.
+# Products of rows with a few long vectors, in one pass over the rows.
 
 cdef enum:
-    PASS_ROWS = 8
+    PASS_ROWS = 12
     PASS_COLUMNS = 512
     PASS_PITCH = PASS_COLUMNS + 8
 
 
-cdef inline void project_pair(const double* x, const double* y, const double* weights, Py_ssize_t count,
-                              Py_ssize_t ahead, double* first_out, double* second_out) noexcept nogil:
-    """For two rows less a shift, the products with four rows of weights, and of their squares with a fifth.
+cdef struct Panel:
+    # Up to PASS_COLUMNS columns of some rows. The last vector of a row starts at `last`, so it may overlap the one
+    # before; the weights hold that vector apart, with zeros for the overlap.
+    const double* rows
+    Py_ssize_t pitch, n_rows, n_vectors, last
+    const double* shift           # or NULL
+    const double* square_weights  # or NULL; it comes with a shift
 
-    The shift is the sixth row of `weights`. The rows `ahead` doubles further on are prefetched.
+
+cdef inline void project_tile(Panel panel, Py_ssize_t first_row, int height, const double* weights, int width,
+                              bint with_squares, Py_ssize_t n_kept, double* out, Py_ssize_t out_pitch,
+                              double* squares_out) noexcept nogil:
+    """Add the products of `height` rows with `width` rows of weights, of which `n_kept` are real, to `out`."""
+    cdef vec sums[4][5]
+    cdef vec x[4]
+    cdef const double* rows[4]
+    cdef vec weight
+    cdef Py_ssize_t j, place, ahead = height * panel.pitch
+    cdef int i, k
+    for i in range(height):
+        rows[i] = panel.rows + min(first_row + i, panel.n_rows - 1) * panel.pitch
+        for k in range(width + with_squares):
+            sums[i][k] = splat(0)
+    for j from 0 <= j < panel.n_vectors * LANES by LANES:
+        place = min(j, panel.last)
+        for i in range(height):
+            PREFETCH(rows[i] + ahead + j)
+            x[i] = held(load(rows[i] + place) - load(panel.shift + j) if with_squares else load(rows[i] + place))
+        for k in range(width + with_squares):
+            weight = held(load(panel.square_weights + j) if k == width else load(weights + k * PASS_PITCH + j))
+            for i in range(height):
+                sums[i][k] = sums[i][k] + (weight * x[i] if k == width else weight) * x[i]
+    for i in range(height):
+        if first_row + i < panel.n_rows:
+            for k in range(width):
+                if k < n_kept:
+                    out[(first_row + i) * out_pitch + k] += total(sums[i][k])
+            if with_squares and squares_out != NULL:
+                squares_out[(first_row + i) * out_pitch] += total(sums[i][width])
+
+
+cdef void project_panel(Panel panel, const double* weights, Py_ssize_t n_outputs, double* out,
+                        Py_ssize_t out_pitch) noexcept nogil:
+    """`weights` has rows PASS_PITCH apart, in whole groups of four. The squares go after the other outputs."""
+    cdef Py_ssize_t i, k
+    if panel.shift != NULL:
+        for i in range(0, panel.n_rows, 2):
+            for k in range(0, n_outputs, 4):
+                project_tile(panel, i, 2, weights + k * PASS_PITCH, 4, True, n_outputs - k, out + k, out_pitch,
+                             NULL if k else out + n_outputs)
+    elif n_outputs == 1:
+        for i in range(0, panel.n_rows, 4):
+            project_tile(panel, i, 4, weights, 1, False, 1, out, out_pitch, NULL)
+    else:
+        for i in range(0, panel.n_rows, 3):
+            for k in range(0, n_outputs, 4):
+                project_tile(panel, i, 3, weights + k * PASS_PITCH, 4, False, n_outputs - k, out + k, out_pitch, NULL)
+
+
+cdef inline void copy_for_panel(const double* source, Panel panel, bint is_weight, double* out) noexcept nogil:
+    cdef Py_ssize_t whole = (panel.n_vectors - 1) * LANES
+    copy(source, whole, out)
+    copy(source + panel.last, LANES, out + whole)
+    if is_weight:
+        clear(out + whole, whole - panel.last)
+
+
+cdef inline void copy_weights(const double* source, Py_ssize_t count, Panel panel, double* out) noexcept nogil:
+    if count >= LANES:
+        copy_for_panel(source, panel, True, out)
+    else:
+        clear(out, LANES)
+        copy(source, count, out)
+
+
+@cython.final
+cdef class Projection:
+    """Adds weights @ x to the first entries of out[i] for each row x, after setting it to `intercept` if there is one.
+
+    With `square_weights`, the rows are taken less their shift, and square_weights @ x² is one more output.
     """
-    cdef vec first[5]
-    cdef vec second[5]
-    cdef vec a, b, weight
-    cdef Py_ssize_t j, k, whole = count // LANES * LANES
-    cdef double u, v
-    for k in range(5):
-        first[k] = second[k] = splat(0)
-    for j from 0 <= j < whole by LANES:
-        PREFETCH(x + ahead + j)
-        PREFETCH(y + ahead + j)
-        weight = load(weights + 5 * PASS_PITCH + j)
-        a, b = load(x + j) - weight, load(y + j) - weight
-        for k in range(4):
-            weight = load(weights + k * PASS_PITCH + j)
-            first[k], second[k] = first[k] + weight * a, second[k] + weight * b
-        weight = load(weights + 4 * PASS_PITCH + j)
-        first[4], second[4] = first[4] + weight * a * a, second[4] + weight * b * b
-    for k in range(5):
-        first_out[k], second_out[k] = total(first[k]), total(second[k])
-    for j in range(whole, count):
-        u, v = x[j] - weights[5 * PASS_PITCH + j], y[j] - weights[5 * PASS_PITCH + j]
-        for k in range(5):
-            first_out[k] += weights[k * PASS_PITCH + j] * (u * u if k == 4 else u)
-            second_out[k] += weights[k * PASS_PITCH + j] * (v * v if k == 4 else v)
+    cdef Rows rows
+    cdef const double[:, :] weights
+    cdef const double[::1] square_weights, intercept
+    cdef double[:, ::1] out
 
+    def __cinit__(self, Rows rows, const double[:, :] weights, const double[::1] square_weights,
+                  const double[::1] intercept, double[:, ::1] out):
+        self.rows, self.weights, self.square_weights = rows, weights, square_weights
+        self.intercept, self.out = intercept, out
 
-def project(Rows rows, const double[:, ::1] weights, const double[::1] square_weights,
-            Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out):
-    """Add weights @ x to out[i] for rows start to stop, and square_weights @ x², if given, to its last entry."""
-    cdef const Table* table = &rows.table
-    cdef const Block* block = &table.blocks[0]
-    cdef Py_ssize_t n_outputs = weights.shape[0], n_groups = (n_outputs + 3) // 4, row, column, count, i, k, group, side
-    cdef Scratch work = Scratch((PASS_ROWS + 2 + 6 * n_groups) * PASS_PITCH)
-    cdef Packed packed = Packed(work.data + 2 * PASS_PITCH, PASS_PITCH, work.data, work.data + PASS_PITCH)
-    cdef double* tile_weights = packed.values + PASS_ROWS * PASS_PITCH
-    cdef double products[2][5]
-    # Each value is used once, so adjacent doubles are not worth packing.
-    cdef bint in_place = block.kind == b"f" and block.itemsize == 8 and block.column_stride == 8
-    cdef Py_ssize_t step = block.row_stride // 8 if in_place else PASS_PITCH
-    cdef const double* x
-    with nogil:
-        for column from 0 <= column < table.n_columns by PASS_COLUMNS:
-            count = min(PASS_COLUMNS, table.n_columns - column)
-            for k in range(n_outputs):
-                copy(&weights[k, column], count, tile_weights + (k + k // 4 * 2) * PASS_PITCH)
-            for group in range(n_groups if in_place else 0):
-                copy(table.shift + column, count, tile_weights + (6 * group + 5) * PASS_PITCH)
-            if square_weights is not None:
-                copy(&square_weights[column], count, tile_weights + 4 * PASS_PITCH)
-            for row from start <= row < stop by PASS_ROWS:
-                if in_place:
-                    x = <const double*>block.data + row * step + column
-                else:
-                    pack(table, Tile(row, min(PASS_ROWS, stop - row), column, count), packed)
-                    x = packed.values
-                for i in range(row, min(row + PASS_ROWS, stop), 2):
-                    for group in range(n_groups):
-                        project_pair(x, x + step * (i + 1 < stop), tile_weights + 6 * group * PASS_PITCH, count,
-                                     2 * step, products[0], products[1])
-                        for side in range(min(2, stop - i)):
-                            for k in range(min(4, n_outputs - 4 * group)):
-                                out[i + side, 4 * group + k] += products[side][k]
-                            if group == 0 and square_weights is not None:
-                                out[i + side, n_outputs] += products[side][4]
-                    x += 2 * step
+    def fill(self, Py_ssize_t start, Py_ssize_t stop):
+        """Returns whether the outputs of these rows are finite."""
+        cdef Scratch work = Scratch((PASS_ROWS + 7 + self.weights.shape[0]) * PASS_PITCH)
+        cdef Py_ssize_t size = self.out.shape[1], first, row, column
+        # A block of outputs stays in cache from its intercept to its test.
+        cdef Py_ssize_t block = max(4096 // size, 16 * PASS_ROWS if self.weights.shape[1] > PASS_COLUMNS else 1)
+        cdef bint finite = True
+        block = (block + PASS_ROWS - 1) // PASS_ROWS * PASS_ROWS
+        with nogil:
+            for first from start <= first < stop by block:
+                for row in range(first, min(first + block, stop) if self.intercept is not None else 0):
+                    copy(&self.intercept[0], size, &self.out[row, 0])
+                for column from 0 <= column < (self.weights.shape[1] if self.weights.shape[0] else 0) by PASS_COLUMNS:
+                    self.add_columns(first, min(first + block, stop), column, work.data)
+                finite &= is_finite(&self.out[first, 0], min(block, stop - first) * size)
+        return finite
 
+    cdef void add_columns(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t column, double* work) noexcept nogil:
+        cdef const Table* table = &self.rows.table
+        cdef const Block* block = &table.blocks[0]
+        cdef Py_ssize_t count = min(PASS_COLUMNS, self.weights.shape[1] - column), k, row
+        cdef Packed packed = Packed(work + 2 * PASS_PITCH, PASS_PITCH, work, work + PASS_PITCH)
+        cdef double* shift = packed.values + PASS_ROWS * PASS_PITCH
+        cdef double* weights = shift + 2 * PASS_PITCH
+        cdef Panel panel = Panel(packed.values, PASS_PITCH, 0, vectors_for(count), max(count - LANES, 0), NULL, NULL)
+        for k in range(self.weights.shape[0]):
+            copy_weights(&self.weights[k, column], count, panel, weights + k * PASS_PITCH)
+        if self.square_weights is not None:
+            panel.shift, panel.square_weights = shift, shift + PASS_PITCH
+            copy_weights(&self.square_weights[column], count, panel, shift + PASS_PITCH)
 
-cdef inline void leave_out_sums(const double* x, const double* target, double inflation,
-                                const double* residual_squares, Py_ssize_t n_vectors, Py_ssize_t n_targets,
-                                vec* terms, vec* sums, double* out) noexcept nogil:
-    """Add up v vᵀ / rss over one row's columns, for v = (slopes, x) and rss as they are without that row."""
-    cdef const double* slopes = residual_squares + PASS_PITCH
-    cdef Py_ssize_t j, a, b, pair
-    cdef vec residual, remaining, weighted, weight
-    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
-        sums[pair] = splat(0)
-    for j in range(n_vectors):
-        residual = terms[n_targets] = load(x + j * LANES)
-        for a in range(n_targets):
-            residual = residual - target[a] * load(slopes + a * PASS_PITCH + j * LANES)
-        remaining = load(residual_squares + j * LANES) - residual * residual * inflation
-        # A column that only this row kept from being constant gets no weight.
-        weight = reciprocal_above(remaining, load(residual_squares + j * LANES) * 1e-10)
-        residual = residual * inflation
-        for a in range(n_targets):
-            terms[a] = load(slopes + a * PASS_PITCH + j * LANES) - residual * target[n_targets + a]
-        pair = 0
-        for a in range(n_targets + 1):
-            weighted = weight * terms[a]
-            for b in range(a + 1):
-                sums[pair] = sums[pair] + weighted * terms[b]
-                pair += 1
-    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
-        out[pair] += total(sums[pair])
-
-
-def leave_one_out_sums(Rows rows, const double[:, ::1] slopes, const double[::1] residual_squares,
-                       const double[:, ::1] targets, const double[::1] inflations,
-                       Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out):
-    """For inverse regression without row i, add the lower triangle of [Â x]ᵀ diag(1 / rss) [Â x] to out[i].
-
-    targets[i] is y_i followed by V y_i, and inflations[i] is 1 / (1 - leverage). Costs O(D L²) a row.
-    """
-    cdef const Table* table = &rows.table
-    cdef Py_ssize_t n_targets = slopes.shape[0], n_pairs = out.shape[1], row, column, i, a, count, n_vectors
-    cdef Scratch work = Scratch((PASS_ROWS + 3 + n_targets) * PASS_PITCH + (n_targets + 1 + n_pairs) * LANES)
-    cdef Packed packed = Packed(work.data + 2 * PASS_PITCH, PASS_PITCH, work.data, work.data + PASS_PITCH)
-    cdef double* tile_squares = packed.values + PASS_ROWS * PASS_PITCH
-    cdef double* tile_slopes = tile_squares + PASS_PITCH
-    cdef vec* many = <vec*>(tile_slopes + n_targets * PASS_PITCH)
-    cdef vec terms[5]
-    cdef vec sums[15]
-    cdef const double* x
-    cdef const double* y
-    cdef Ahead ahead
-    with nogil:
-        for column from 0 <= column < table.n_columns by PASS_COLUMNS:
-            count = min(PASS_COLUMNS, table.n_columns - column)
-            n_vectors = vectors_for(count)
-            clear(tile_squares, (1 + n_targets) * PASS_PITCH)
-            copy(&residual_squares[column], count, tile_squares)
-            for a in range(n_targets):
-                copy(&slopes[a, column], count, tile_slopes + a * PASS_PITCH)
-            for row from start <= row < stop by PASS_ROWS:
-                pack(table, Tile(row, min(PASS_ROWS, stop - row), column, n_vectors * LANES), packed)
-                ahead = look_ahead(table, Tile(row + PASS_ROWS, PASS_ROWS, column, count), count // 8 + 1)
-                for i in range(row, min(row + PASS_ROWS, stop)):
-                    prefetch(&ahead, PASS_ROWS, count // 64 + 1)
-                    x, y = packed.values + (i - row) * PASS_PITCH, &targets[i, 0]
-                    # With a constant number of targets the sums stay in registers.
-                    if n_targets == 1:
-                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 1, terms, sums, &out[i, 0])
-                    elif n_targets == 2:
-                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 2, terms, sums, &out[i, 0])
-                    elif n_targets == 3:
-                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 3, terms, sums, &out[i, 0])
-                    elif n_targets == 4:
-                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, 4, terms, sums, &out[i, 0])
-                    else:
-                        leave_out_sums(x, y, inflations[i], tile_squares, n_vectors, n_targets,
-                                       many + n_pairs, many, &out[i, 0])
+        # Each value is used once or twice, so adjacent doubles are not worth packing.
+        if block.kind == b"f" and block.itemsize == block.column_stride == 8 and count >= LANES:
+            copy_for_panel(table.shift + column, panel, False, shift)
+            panel.rows = <const double*>(block.data + start * block.row_stride) + column
+            panel.pitch, panel.n_rows = block.row_stride // 8, stop - start
+            project_panel(panel, weights, self.weights.shape[0], &self.out[start, 0], self.out.shape[1])
+            return
+        clear(shift, PASS_PITCH)
+        for row from start <= row < stop by PASS_ROWS:
+            panel.n_rows = min(PASS_ROWS, stop - row)
+            pack(table, Tile(row, panel.n_rows, column, max(count, LANES)), packed)
+            project_panel(panel, weights, self.weights.shape[0], &self.out[row, 0], self.out.shape[1])

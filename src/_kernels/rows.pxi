@@ -45,20 +45,22 @@ cdef struct Ahead:
 
 @cython.final
 cdef class Rows:
-    """One or two aligned 2-D arrays side by side, read less `shift`, at the rows in `index` if there is one."""
+    """One or two aligned 2-D arrays side by side, at the rows in `index` if there is one.
+
+    They are read less `shift`, which is a vector, the number of one of those rows, or None for nothing.
+    """
     cdef Table table
     cdef object owners
+    cdef Scratch own_shift
 
-    def __cinit__(self, tuple arrays, const double[::1] shift, const Py_ssize_t[::1] index=None,
+    def __cinit__(self, tuple arrays, shift=None, const Py_ssize_t[::1] index=None,
                   const double[::1] root_weights=None):
         cdef Block* block
         cdef Py_buffer view
+        cdef const double[::1] given_shift
         self.owners = (arrays, shift, index, root_weights)
-        self.table.shift = &shift[0]
         if index is not None:
             self.table.index = &index[0]
-        if root_weights is not None:
-            self.table.root_weights = &root_weights[0]
         self.table.n_rows = len(arrays[0]) if index is None else index.shape[0]
         for array in arrays[:2]:
             block = &self.table.blocks[self.table.n_blocks]
@@ -70,6 +72,21 @@ cdef class Rows:
             block.kind = ord(array.dtype.kind)
             self.table.n_blocks += 1
             self.table.n_columns += block.n_columns
+
+        if shift is None or isinstance(shift, int):
+            self.own_shift = Scratch(self.table.n_columns)
+            self.table.shift = self.own_shift.data
+            if shift is not None:
+                read_row(&self.table, shift, self.own_shift.data)
+        else:
+            given_shift = shift
+            self.table.shift = &given_shift[0]
+        if root_weights is not None:
+            self.table.root_weights = &root_weights[0]
+
+    @property
+    def n_columns(self):
+        return self.table.n_columns
 
 
 cdef inline Py_ssize_t row_number(const Table* table, Py_ssize_t i) noexcept nogil:
@@ -182,6 +199,15 @@ cdef void pack(const Table* table, Tile tile, Packed out) noexcept nogil:
     if inside < tile.n_columns:
         for i in range(tile.n_rows):
             clear(out.values + i * out.pitch + inside, tile.n_columns - inside)
+
+
+cdef void read_row(const Table* table, Py_ssize_t row, double* out) noexcept nogil:
+    """`out` may be the table's shift."""
+    cdef double sums[512]
+    cdef Py_ssize_t j
+    clear(sums, 512)
+    for j in range(0, table.n_columns, 256):
+        pack(table, Tile(row, 1, j, min(256, table.n_columns - j)), Packed(out + j, 0, &sums[0], &sums[256]))
 
 
 cdef inline Ahead look_ahead(const Table* table, Tile tile, Py_ssize_t n_sweeps) noexcept nogil:

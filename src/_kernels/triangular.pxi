@@ -2,17 +2,57 @@
 # Right-hand sides are the columns of a C-ordered (p, count) array, and are swept together.
 
 
-cdef inline void add_rows(const double* weights, Py_ssize_t step, const double* rows, Py_ssize_t row_step,
-                          Py_ssize_t depth, Py_ssize_t count, double* out) noexcept nogil:
-    """out[:count] += the sum over t < depth of weights[t step] rows[t row_step:][:count]."""
-    cdef Py_ssize_t c, t, n_vectors = count // LANES
+cdef struct Terms:
+    # The sum over t < depth of weights[t step] rows[t row_step:].
+    const double* weights
+    const double* rows
+    Py_ssize_t depth, step, row_step
+
+
+cdef inline vec combine_vectors(Terms first, Terms second, double scale, Py_ssize_t column, int n_vectors,
+                                double* out) noexcept nogil:
+    cdef vec sums[8]
+    cdef vec zero = splat(0)
+    cdef Py_ssize_t t
+    cdef int v
+    for v in range(n_vectors):
+        sums[v] = splat(0)
+    for t in range(first.depth):
+        for v in range(n_vectors):
+            sums[v] = sums[v] + first.weights[t * first.step] * load(first.rows + t * first.row_step + column + v * LANES)
+    for t in range(second.depth):
+        for v in range(n_vectors):
+            sums[v] = sums[v] + second.weights[t * second.step] * load(
+                second.rows + t * second.row_step + column + v * LANES)
+    for v in range(n_vectors):
+        sums[v] = sums[v] * scale
+        store(out + column + v * LANES, sums[v])
+        zero = zero + sums[v] * 0.0
+    return zero
+
+
+cdef inline vec combine(Terms first, Terms second, double scale, Py_ssize_t count, double* out) noexcept nogil:
+    """out[:count] = scale (first + second). Returns zeros, or NaN if a result is not finite."""
+    cdef Py_ssize_t c = 0, t
+    cdef vec zero = splat(0)
     cdef double value
-    product_1(n_vectors, depth, weights, step, rows, row_step, out)
-    for c in range(n_vectors * LANES, count):
-        value = out[c]
-        for t in range(depth):
-            value += weights[t * step] * rows[t * row_step + c]
-        out[c] = value
+    while c + 8 * LANES <= count:
+        zero, c = zero + combine_vectors(first, second, scale, c, 8, out), c + 8 * LANES
+    if c + 4 * LANES <= count:
+        zero, c = zero + combine_vectors(first, second, scale, c, 4, out), c + 4 * LANES
+    if c + 2 * LANES <= count:
+        zero, c = zero + combine_vectors(first, second, scale, c, 2, out), c + 2 * LANES
+    if c + LANES <= count:
+        zero, c = zero + combine_vectors(first, second, scale, c, 1, out), c + LANES
+    for c in range(c, count):
+        value = 0
+        for t in range(first.depth):
+            value += first.weights[t * first.step] * first.rows[t * first.row_step + c]
+        for t in range(second.depth):
+            value += second.weights[t * second.step] * second.rows[t * second.row_step + c]
+        out[c] = value * scale
+        zero = zero + out[c] * 0.0
+    return zero
 
 
 cdef inline void solve_narrow(const double* lower, Py_ssize_t p, int width, bint transpose,
@@ -96,45 +136,43 @@ cdef void solve_vector(const double* lower, Py_ssize_t p, Py_ssize_t width, bint
         solve_wide(lower, p, width, transpose, b, x)
 
 
-cdef void solve_lower(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
+cdef bint solve_lower(const double* lower, Py_ssize_t p, Py_ssize_t width, bint transpose,
                       const double* b, Py_ssize_t count, double* x) noexcept nogil:
-    """x = L⁻¹ b or L⁻ᵀ b; x may be b. Costs 2 p width count flops."""
-    cdef Py_ssize_t i, j, c, depth, whole = count // LANES * LANES
-    cdef double* row
-    cdef double scale
+    """x = L⁻¹ b or L⁻ᵀ b; x may be b. Costs 2 p width count flops. Returns whether x is finite."""
+    cdef Py_ssize_t i, j, depth
+    cdef double minus_one = -1
+    cdef Terms known
+    cdef vec zero = splat(0)
     if count == 1:
         solve_vector(lower, p, width, transpose, b, x)
-        return
+        return is_finite(x, p)
     for i in range(p):
-        j = p - 1 - i if transpose else i
-        row, depth, scale = x + j * count, min(i, width - 1), -1 / lower[j * width]
-        for c from 0 <= c < whole by LANES:
-            store(row + c, -load(b + j * count + c))
-        for c in range(whole, count):
-            row[c] = -b[j * count + c]
+        j, depth = p - 1 - i if transpose else i, min(i, width - 1)
+        # The nearest row comes last, since it was stored last.
         if transpose:
-            add_rows(lower + j * width + depth, -1, row + depth * count, -count, depth, count, row)
+            known = Terms(lower + j * width + depth, x + (j + depth) * count, depth, -1, -count)
         else:
-            add_rows(lower + (j - depth) * width + depth, width - 1, row - depth * count, count, depth, count, row)
-        for c from 0 <= c < whole by LANES:
-            store(row + c, load(row + c) * scale)
-        for c in range(whole, count):
-            row[c] *= scale
+            known = Terms(lower + (j - depth) * width + depth, x + (j - depth) * count, depth, width - 1, count)
+        zero = zero + combine(Terms(&minus_one, b + j * count, 1, 0, 0), known, -1 / lower[j * width], count,
+                              x + j * count)
+    return total(zero) == 0
 
 
 def solve_triangular(const double[:, :, :] lowers, bint forward, bint backward,
                      const double[:, :, :] sides, double[:, :, ::1] out):
-    """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`."""
+    """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`. Returns whether the results are finite."""
     cdef Py_ssize_t p = lowers.shape[1], width = lowers.shape[2], count = out.shape[2], i
     cdef const double* b
+    cdef bint finite = True
     with nogil:
         for i in range(out.shape[0]):
             b = &sides[i, 0, 0]
             if forward:
-                solve_lower(&lowers[i, 0, 0], p, width, False, b, count, &out[i, 0, 0])
+                finite &= solve_lower(&lowers[i, 0, 0], p, width, False, b, count, &out[i, 0, 0])
                 b = &out[i, 0, 0]
             if backward:
-                solve_lower(&lowers[i, 0, 0], p, width, True, b, count, &out[i, 0, 0])
+                finite &= solve_lower(&lowers[i, 0, 0], p, width, True, b, count, &out[i, 0, 0])
+    return finite
 
 
 cdef void multiply_vector(const double* band, Py_ssize_t p, Py_ssize_t width, bint below, bint above,
@@ -160,23 +198,27 @@ cdef void multiply_vector(const double* band, Py_ssize_t p, Py_ssize_t width, bi
 
 def multiply_band(const double[:, :, :] bands, bint below, bint above,
                   const double[:, :, :] sides, double[:, :, ::1] out):
-    """Multiply by the diagonal, with the part `below` it (L), its mirror image `above` (Lᵀ), or both (A)."""
+    """Multiply by the diagonal, with the part `below` it (L), its mirror image `above` (Lᵀ), or both (A).
+
+    Returns whether the results are finite.
+    """
     cdef Py_ssize_t p = bands.shape[1], width = bands.shape[2], count = out.shape[2], i, j, depth
     cdef const double* column
     cdef const double* b
-    cdef double* row
+    cdef vec zero = splat(0)
+    cdef bint finite = True
     with nogil:
         for i in range(out.shape[0]):
             if count == 1:
                 multiply_vector(&bands[i, 0, 0], p, width, below, above, &sides[i, 0, 0], &out[i, 0, 0])
+                finite &= is_finite(&out[i, 0, 0], p)
                 continue
             for j in range(p):
-                column, b, row = &bands[i, j, 0], &sides[i, j, 0], &out[i, j, 0]
-                clear(row, count)
-                add_rows(column, 1, b, count, min(width, p - j) if above else 1, count, row)
-                if below:
-                    depth = min(j, width - 1)
-                    add_rows(column - depth * (width - 1), width - 1, b - depth * count, count, depth, count, row)
+                column, b, depth = &bands[i, j, 0], &sides[i, j, 0], min(j, width - 1) if below else 0
+                zero = zero + combine(Terms(column - depth * (width - 1), b - depth * count, depth, width - 1, count),
+                                      Terms(column, b, min(width, p - j) if above else 1, 1, count),
+                                      1, count, &out[i, j, 0])
+    return finite and total(zero) == 0
 
 
 def inverse_band(const double[:, :, :] lowers, double[:, :, ::1] out):

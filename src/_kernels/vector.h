@@ -71,9 +71,11 @@ INLINE vec reciprocal_above(vec x, vec floor) {
 }
 
 INLINE double total(vec x) {
-    double sum = 0;
-    for (int lane = 0; lane < LANES; lane++) sum += lane_of(x, lane);
-    return sum;
+    double sums[LANES];
+    for (int lane = 0; lane < LANES; lane++) sums[lane] = lane_of(x, lane);
+    for (int half = LANES / 2; half; half /= 2)
+        for (int lane = 0; lane < half; lane++) sums[lane] += sums[lane + half];
+    return sums[0];
 }
 
 /* Keeps a loaded vector in a register. GCC would read it again for each use, and half the reads span two lines. */

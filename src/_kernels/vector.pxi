@@ -70,6 +70,31 @@ cdef inline double dot(const double* x, const double* y, Py_ssize_t count) noexc
     return total((a + b) + (c + d)) + rest
 
 
+cdef inline void add_rows(const double* weights, Py_ssize_t step, const double* rows, Py_ssize_t row_step,
+                          Py_ssize_t depth, Py_ssize_t count, double* out) noexcept nogil:
+    """out[:count] += the sum over t < depth of weights[t step] rows[t row_step:][:count]."""
+    cdef Py_ssize_t c, t, n_vectors = count // LANES
+    cdef double value
+    product_1(n_vectors, depth, weights, step, rows, row_step, out)
+    for c in range(n_vectors * LANES, count):
+        value = out[c]
+        for t in range(depth):
+            value += weights[t * step] * rows[t * row_step + c]
+        out[c] = value
+
+
+cdef inline bint is_finite(const double* x, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j, whole = count // (4 * LANES) * 4 * LANES
+    cdef vec a = splat(0), b = a, c = a, d = a
+    cdef double rest = 0
+    for j from 0 <= j < whole by 4 * LANES:
+        a, b = a + load(x + j) * 0.0, b + load(x + j + LANES) * 0.0
+        c, d = c + load(x + j + 2 * LANES) * 0.0, d + load(x + j + 3 * LANES) * 0.0
+    for j in range(whole, count):
+        rest += x[j] * 0.0
+    return total((a + b) + (c + d)) + rest == 0
+
+
 cdef double* allocate(Py_ssize_t count) noexcept nogil:
     """Zeroed doubles that start on a cache line, or NULL. Give them back with `release`."""
     cdef char* block = <char*>calloc(count * sizeof(double) + 2 * CACHE_LINE, 1)
@@ -83,6 +108,11 @@ cdef double* allocate(Py_ssize_t count) noexcept nogil:
 cdef void release(double* start) noexcept nogil:
     if start != NULL:
         free((<char**>start - 1)[0])
+
+
+cdef check_memory(int status):
+    if status == NO_MEMORY:
+        raise MemoryError("Could not allocate scratch memory.")
 
 
 @cython.final

@@ -33,6 +33,11 @@ def require_floats(count: float, what: str, remedy: str) -> None:
         raise MemoryError(f"{what} needs {size / 1e9:.3g} GB, but the memory limit is {limit / 1e9:.3g} GB. {remedy}")
 
 
+def rows_in_cache(n_columns: int) -> int:
+    """How many rows to take through several steps together: a few hundred kilobytes, but enough to fill vectors."""
+    return max(2**15 // n_columns // 16 * 16, min(32, 2**22 // n_columns), 1)
+
+
 def slices(total: int, step: int) -> list[slice]:
     step = max(step, 1)
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]

@@ -59,6 +59,13 @@ def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: i
         pool.shutdown(cancel_futures=True)
 
 
+def fill_ranges(fill: Callable[[int, int], bool], total: int, step: int, n_threads: int | None = None) -> bool:
+    """Call a kernel on ranges of `step` from 0 to `total`, in threads, until one returns False."""
+    if step >= total:
+        return fill(0, total)
+    return all(imap(lambda start: fill(start, min(start + step, total)), range(0, total, step), n_threads))
+
+
 @contextmanager
 def threads_instead_of_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and give the number that it was allowed, for our own workers to use."""

@@ -8,7 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ._kernels import kernels
 from ._typing import Array, ArrayLike, Seed
+
+FLOAT = np.dtype(np.float64)
 
 
 class TooFewRows(ValueError):
@@ -58,6 +61,8 @@ def as_real(name: str, value: ArrayLike) -> Array:
     """An array that the kernels can read in place. Ordinary numeric arrays are never copied."""
     array = value if type(value) is np.ndarray else _from_container(name, value)
     dtype = array.dtype
+    if dtype is FLOAT and array.flags.aligned:
+        return array
     if dtype.kind == "O":
         return _from_objects(name, array)
     check_real_dtype(name, dtype)
@@ -68,16 +73,22 @@ def as_real(name: str, value: ArrayLike) -> Array:
     return array
 
 
+def as_doubles(name: str, value: ArrayLike) -> Array:
+    """A float64 array, whose values the caller checks through its results."""
+    array = as_real(name, value)
+    return array if array.dtype is FLOAT else array.astype(FLOAT, copy=False)
+
+
 def as_floats(name: str, value: ArrayLike) -> Array:
     """A float64 array, checked to be finite."""
-    array = as_real(name, value).astype(np.float64, copy=False)
+    array = as_doubles(name, value)
     check_finite(name, array)
     return array
 
 
 def as_rows(name: str, value: ArrayLike, *, allow_vector: bool = False) -> Any:
     """A 2-D NumPy or Dask array with at least one row and column. Its values are checked when they are read."""
-    if is_dask(value):
+    if type(value) is not np.ndarray and is_dask(value):
         check_real_dtype(name, value.dtype)
         if any(math.isnan(size) for size in value.shape):
             raise ValueError(f"`{name}` has chunks of unknown size. Call `{name}.compute_chunk_sizes()` first.")
@@ -104,9 +115,16 @@ def check_row_count(name: str, count: int, least: int, purpose: str) -> None:
         raise TooFewRows(f"`{name}` has {found}, but {purpose} needs at least {least} rows. Pass more rows.")
 
 
+def is_finite(array: Array) -> bool:
+    """For a float64 array, which is copied unless it is contiguous."""
+    return kernels.all_finite(array.ravel("K"))
+
+
 def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> None:
     """Raise at the first NaN or infinity. `origin` is the place of `array` in what the user passed."""
     if array.dtype.kind != "f" or array.size == 0:
+        return
+    if array.dtype is FLOAT and array.flags.forc and is_finite(array):
         return
     array = np.atleast_1d(array)
     step = max(1, 2**20 * len(array) // array.size)
@@ -124,12 +142,20 @@ def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> N
         raise ValueError(f"`{name}` contains {what} at {where}. Remove or impute it.")
 
 
+def raise_not_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> NoReturn:
+    """Explain a result that is not finite, from the argument that led to it."""
+    check_finite(name, array, origin)
+    raise_overflow(name)
+
+
 def raise_overflow(name: str) -> NoReturn:
     raise ValueError(f"`{name}` has values so large that their products overflow. Rescale it.")
 
 
 def as_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    whole = isinstance(value, int | Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if type(value) is int and low <= value <= high:
+        return value
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     if isinstance(value, bool) or not whole or not low <= value <= high:
         allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"`{name}` must be an integer {allowed}, but is {value!r}.")
@@ -138,20 +164,20 @@ def as_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def as_number(name: str, value: Any, *, positive: bool) -> float:
     """A finite number that is positive, or else at least zero."""
-    real = isinstance(value, float | Real) and not isinstance(value, bool)
+    real = type(value) in (float, int) or (isinstance(value, Real) and not isinstance(value, bool))
     if not (real and 0 <= value < math.inf) or (positive and value == 0):
         raise ValueError(f"`{name}` must be a {'positive' if positive else 'non-negative'} number, but is {value!r}.")
     return float(value)
 
 
 def as_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise ValueError(f"`{name}` must be True or False, but is {value!r}.")
     return bool(value)
 
 
 def as_level(level: Any) -> float:
-    if not (isinstance(level, float | Real) and 0 < level < 1):  # type: ignore[operator]
+    if not (isinstance(level, (float, Real)) and 0 < level < 1):  # type: ignore[operator]
         raise ValueError(f"`level` must lie strictly between 0 and 1, but is {level!r}. For 95%, pass 0.95.")
     return float(level)
 

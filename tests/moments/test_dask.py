@@ -53,8 +53,15 @@ def test_covariance_estimators_and_novelty(rng):
     assert_close(inverse.novelty(lazy[:, 1:]), inverse.novelty(Z[:, 1:]))
 
 
+@pytest.mark.parametrize("model", [cm.ConditionalMean(cv=2), cm.InverseRegression(cm.RidgeCovariance(), cv=2)])
+def test_tall_arrays_need_no_rows_for_factors_and_ridge(rng, model):
+    Z = oracles.curves(rng, 40, 10)
+    lazy = da.from_array(Z, (25, 6))
+    assert_close(clone(model).fit(lazy[:, :8], lazy[:, 8:]).coef_, clone(model).fit(Z[:, :8], Z[:, 8:]).coef_)
+
+
 def test_refusals(rng):
-    Z = oracles.curves(rng, 30, 10)
+    Z = oracles.curves(rng, 19, 10)
     lazy = da.from_array(Z, (7, 4))
     for model in (cm.ConditionalMean(), cm.ConditionalMean(cm.RidgeCovariance()), cm.baselines.ReducedRank()):
         with pytest.raises(ValueError, match="Dask array, but this model needs all the rows"):

@@ -133,7 +133,7 @@ class BootstrapLasso(Regressor):
         alphas = np.array([np.broadcast_to(alpha, q) for alpha in settings])
         return [Candidate({"alpha": alpha}, _Lassos(alphas, step, q)) for step, alpha in enumerate(settings)]
 
-    def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
+    def _select(self, validation: CrossValidation, candidates: list[Candidate]) -> Selection:
         selection, self._steps = select_per_response(validation, [candidate.model for candidate in candidates])
         return selection
 

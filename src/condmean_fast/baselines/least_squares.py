@@ -10,10 +10,11 @@ from ..estimators.base import Candidate
 from ..estimators.covariance import count, non_negative
 from ..estimators.docstrings import shared_docs
 from ..estimators.regressor import Chosen, Regressor
+from ..linalg.operator import Operators
 from ..models.least_squares import OrdinaryLeastSquares, RankReduction
 from ..models.model import Model
 from ..moments.moments import Moments, Reach
-from ..moments.projection import project
+from ..moments.projection import apply_to_rows
 from ..moments.table import Table
 from ..regions.plugin import PredictiveLaw
 from ..tuning.grids import Parameter, Params, expand, multiples
@@ -69,7 +70,7 @@ class LeastSquares(Regressor):
                 f"Hotelling's region for {q} responses needs {q - self._degrees:g} more rows. "
                 "Pass more rows, or use method='calibrated'."
             )
-        scores = project(np.asarray(rows), self._basis) - self._mean_scores
+        scores = apply_to_rows(Operators(len(self._basis), self._basis[None]), -self._mean_scores, np.asarray(rows))
         leverage = self._least_leverage + np.einsum("nr,nr->n", scores, scores)
         return PredictiveLaw(centers, self._law.residual, 1 + leverage, self._degrees)
 

@@ -1,7 +1,6 @@
 """What every estimator shares: atomic fits, column names, and candidates on shared folds."""
 
-import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -35,6 +34,7 @@ class Candidate:
 class Estimator(BaseEstimator):
     cv: Any
     verbose: bool
+    _fitted_names: Collection[str] = ()
     _moments: Moments | None = None  # kept where `partial_fit` can go on from them
     _waiting_for: str | None = None  # why the rows so far do not give a fit yet
 
@@ -46,12 +46,11 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _fresh(self) -> Iterator[Self]:
         """An unfitted copy to work on, which replaces this estimator's state only if nothing fails."""
-        fresh = copy.copy(self)
-        for name in fresh.__dict__.pop("_fitted_names", ()):
-            fresh.__dict__.pop(name, None)
-        before = set(vars(fresh))
+        settings = {name: value for name, value in vars(self).items() if name not in self._fitted_names}
+        fresh = object.__new__(type(self))
+        fresh.__dict__ = settings.copy()
         yield fresh
-        fresh._fitted_names = tuple(set(vars(fresh)) - before)
+        fresh._fitted_names = {"_fitted_names", *(vars(fresh).keys() - settings.keys())}
         self.__dict__ = fresh.__dict__
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -79,14 +78,14 @@ class Estimator(BaseEstimator):
     def _cross_validation(
         self, table: Table, whole: Moments, models: Sequence[Model], given: tuple[Any, ...], groups: ArrayLike
     ) -> CrossValidation:
-        reach, is_cheap = joint_reach(models), table.in_memory and self._loo_is_cheap(table, models)
+        is_cheap = table.in_memory and self._loo_is_cheap(table, models)
         folds, self.cv_ = make_folds(self._settings.cv, given, groups, is_cheap)
-        check_row_count("cv", folds.fewest_training_rows, 1 + whole.centered, "each training fold")
-        return CrossValidation(table, whole, folds, reach, as_flag("verbose", self.verbose))
+        check_row_count("cv", folds.fewest_training_rows(table.n_rows), 1 + whole.centered, "each training fold")
+        return CrossValidation(table, whole, folds, models, as_flag("verbose", self.verbose))
 
     def _loo_is_cheap(self, table: Table, models: Sequence[Model]) -> bool:
         entries = sum(min(model.reach.lags, table.n_columns) + 8 for model in models) * table.n_rows * table.n_columns
-        return entries <= _CHEAP_ENTRIES and not joint_reach(models).rows
+        return entries <= _CHEAP_ENTRIES and not joint_reach(models).is_dense
 
     def _require_one(self, candidates: Sequence[Candidate]) -> None:
         if len(candidates) > 1:
@@ -96,10 +95,11 @@ class Estimator(BaseEstimator):
             )
 
     def _record_search(self, candidates: Sequence[Candidate], scores: Array, best: int) -> None:
+        falling = np.sort(-scores)
         self.cv_results_ = {
             "params": [candidate.params for candidate in candidates],
             "mean_test_score": scores,
-            "rank_test_score": 1 + np.searchsorted(np.sort(-scores), -scores),
+            "rank_test_score": 1 + falling.searchsorted(-scores),
         }
         self.best_params_, self.best_score_ = dict(candidates[best].params), float(scores[best])
 

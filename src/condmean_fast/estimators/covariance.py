@@ -6,7 +6,7 @@ from typing import Any
 
 from .._typing import Taper
 from .._validation import as_integer, as_number
-from ..models.regularisers import DualMLE, PrecisionBanding, Regulariser, Ridge, Tapering
+from ..models.regularisers import DualMLE, PrecisionBanding, Ridge, Standardizable, Tapering
 from ..tuning import grids
 from ..tuning.grids import Parameter, Params, Pilot, is_fixed
 from .covariance_base import CovarianceEstimator
@@ -84,7 +84,7 @@ class TaperedCovariance(_FactorsPlusBand):
         self.k, self.eps, self.n_factors, self.taper = k, eps, n_factors, taper
         self.standardize, self.assume_centered, self.cv, self.verbose = standardize, assume_centered, cv, verbose
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         if self.taper is None:
             raise ValueError("`taper` is None. For a band without a taper, use BandedCovariance.")
         return Tapering(**params, taper=self.taper, standardize=self.standardize)
@@ -130,7 +130,7 @@ class BandedCovariance(_FactorsPlusBand):
         self.k, self.eps, self.n_factors = k, eps, n_factors
         self.standardize, self.assume_centered, self.cv, self.verbose = standardize, assume_centered, cv, verbose
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         return Tapering(**params, taper=None, standardize=self.standardize)
 
 
@@ -184,7 +184,7 @@ class BandedPrecision(_BlockInverse):
     (5, 40)
     """
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         return PrecisionBanding(**params, standardize=self.standardize)
 
 
@@ -216,7 +216,7 @@ class DualMLECovariance(_BlockInverse):
     def _needs_rows(self) -> bool:
         return True
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         return DualMLE(**params, standardize=self.standardize)
 
 
@@ -263,5 +263,5 @@ class RidgeCovariance(CovarianceEstimator):
             Parameter("ridge", self.ridge, positive, lambda _: grids.ridges(pilot.unit(self.standardize), 3, -7, 2))
         ]
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         return Ridge(**params, standardize=self.standardize)

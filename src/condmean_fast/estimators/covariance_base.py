@@ -7,14 +7,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from .._memory import BATCH_BYTES, require_floats, slices
-from .._parallel import imap
+from .._memory import require_floats, rows_in_cache, slices
+from .._parallel import fill_ranges
+from .._random import normals, seeded
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_flag, as_generator, as_integer, check_finite, check_row_count, is_dask
+from ..linalg.dense import gathered
 from ..linalg.public_matrix import publish
 from ..linalg.structure import Structure
 from ..models.model import Conditioning
-from ..models.regularisers import Regulariser
+from ..models.regularisers import Standardizable
 from ..moments.moments import Moments
 from ..moments.table import make_table
 from ..tuning.grids import Parameter, Params, Pilot, expand, is_fixed
@@ -32,14 +34,8 @@ class GaussianModel(Estimator):
     def _over_rows(self, method: str, Z: ArrayLike) -> Array:
         self._check_fitted()
         table = make_table(Z=self._read("Z", Z, reset=False))
-        function, location = getattr(self._structure, method), self.location_[:, None]
-
-        def on_rows(rows: Array) -> Array:
-            with np.errstate(invalid="ignore", over="ignore"):
-                return function(np.subtract(rows.mT, location, order="C"))[0]
-
-        values = np.concatenate(list(table.map_rows(on_rows, np.arange(table.n_rows)[None])))
-        return values if np.isfinite(values).all() else table.explain_failure()
+        function, location = getattr(self._structure, method), self.location_[None]
+        return table.per_row(lambda rows: function(gathered(rows.T[None], location))[0])
 
     def mahalanobis(self, Z: ArrayLike) -> Array:
         """Squared distances (n,) of rows (n, p) from the mean, in time linear in p."""
@@ -58,14 +54,18 @@ class GaussianModel(Estimator):
         self._check_fitted()
         n, p = as_integer("n", n, 1), len(self.location_)
         require_floats(n * p, "The sample", "Draw it in parts.")
-        seed, out = as_generator(random_state).integers(2**63), np.empty((n, p))
+        rng, out, step = as_generator(random_state), np.empty((n, p)), rows_in_cache(p)
+        # Threads take runs of 16 steps, each with its own generator.
+        seed = int(rng.integers(2**63)) if n > 16 * step else None
 
-        def draw(part: slice) -> None:
-            rng = np.random.Generator(np.random.SFC64([seed, part.start]))
-            columns = self._structure.colorize(rng.standard_normal((1, p, part.stop - part.start)))[0]
-            np.add(columns.T, self.location_, out=out[part])
+        def draw(start: int, stop: int) -> bool:
+            source = rng if seed is None else seeded(seed, start)
+            for part in slices(stop - start, step):
+                columns = self._structure.colorize(normals(source, 1, p, part.stop - part.start))
+                np.add(columns[0].T, self.location_, out=out[start:stop][part])
+            return True
 
-        list(imap(draw, slices(n, max(BATCH_BYTES // (64 * p), 16))))
+        fill_ranges(draw, n, 16 * step)
         return out
 
     def impute(self, Z: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -117,13 +117,13 @@ class CovarianceEstimator(GaussianModel):
     def _parameters(self, pilot: Pilot) -> Sequence[Parameter]:
         raise NotImplementedError
 
-    def _regulariser(self, params: Params) -> Regulariser:
+    def _regulariser(self, params: Params) -> Standardizable:
         raise NotImplementedError
 
     def _needs_rows(self) -> bool:
         return False
 
-    def _grid(self, pilot: Pilot) -> list[tuple[Params, Regulariser]]:
+    def _grid(self, pilot: Pilot) -> list[tuple[Params, Standardizable]]:
         as_flag("standardize", self.standardize)
         return [(params, self._regulariser(params)) for params in expand(self._parameters(pilot))]
 
@@ -173,10 +173,10 @@ class CovarianceEstimator(GaussianModel):
                 fresh._finish(params, regulariser, whole)
         return self
 
-    def _finish(self, params: Params, regulariser: Regulariser, whole: Moments) -> None:
-        self._structure = structure = regulariser(whole)
+    def _finish(self, params: Params, regulariser: Standardizable, whole: Moments) -> None:
+        self._structure, shift = regulariser.with_shift(whole)
         self.best_params_ = dict(params)
-        self.location_, self.covariance_ = whole.mean[0].copy(), publish(structure)
-        self.shift_ = float(structure.shift[0])
+        self.location_, self.covariance_ = whole.mean[0].copy(), publish(self._structure)
+        self.shift_ = np.asarray(shift, dtype=float).item()
         last = len(self.location_) - 1
         self.bandwidth_: Any = min(regulariser.reach.lags, last) if "k" in params else last

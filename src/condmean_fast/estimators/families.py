@@ -10,8 +10,9 @@ from sklearn.base import clone
 from .._memory import require_floats
 from .._validation import as_floats, as_number
 from ..linalg.band import dense_covariances
+from ..linalg.structure import Scaled
 from ..models.model import Model
-from ..models.regularisers import Diagonal, Regularised, Regulariser
+from ..models.regularisers import Diagonal, Regulariser
 from ..moments.moments import Moments, Reach
 from ..moments.table import Table
 from ..tuning.grids import Params, Pilot
@@ -32,7 +33,7 @@ class Foreign(Regulariser):
     def reach(self) -> Reach:
         return Reach(rows=True)
 
-    def __call__(self, moments: Moments) -> Regularised:
+    def __call__(self, moments: Moments) -> Scaled:
         assert moments.rows is not None
         m, p = moments.mean.shape
         require_floats(5 * m * p * p, f"{type(self.estimator).__name__}, which is dense,", "Use a structured one.")
@@ -44,8 +45,7 @@ class Foreign(Regulariser):
             fitted = estimator.fit(rows[: int(count)] * (np.sqrt(count) * (variance > 0)))
             dense = getattr(fitted, "best_estimator_", fitted).covariance_
             matrices.append(as_floats("covariance_", dense) * np.outer(variance > 0, variance > 0))
-        structure = dense_covariances(np.array(matrices))
-        return Regularised(structure.inner, structure.scale, np.zeros(m))
+        return dense_covariances(np.array(matrices))
 
 
 class Families:
@@ -53,9 +53,9 @@ class Families:
 
     def __init__(self, name: str, value: Any) -> None:
         self.name = name
-        members = list(value) if isinstance(value, list | tuple) else [value]
+        members = list(value) if isinstance(value, (list, tuple)) else [value]
         self.weights = None
-        if members and all(isinstance(member, tuple | list) and len(member) == 2 for member in members):
+        if members and all(isinstance(member, (list, tuple)) and len(member) == 2 for member in members):
             weights = [as_number(f"{name}'s weight", weight, positive=True) for weight, _ in members]
             self.weights = [weight / sum(weights) for weight in weights]
             members = [member for _, member in members]

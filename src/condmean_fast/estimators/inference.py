@@ -4,7 +4,7 @@ import numpy as np
 
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_generator, as_level, check_choice
-from ..linalg.band import Identities
+from ..linalg.band import Diagonals
 from ..models.inverse import InverseLaw
 from ..regions import covariance_laws
 from ..regions.coefficients import CoefficientRegion, coefficient_interval
@@ -25,7 +25,7 @@ class Inference(Regressor):
 
     def _standard_fit(self, method: str) -> StandardFit:
         self._require_single(f"`{method}`")
-        if not isinstance(self._law.noise.inner, Identities):
+        if not isinstance(self._law.noise, Diagonals):
             raise ValueError(f"`{method}` is derived for diagonal noise. Refit with noise='diagonal'.")
         return StandardFit(self._law)
 

@@ -1,14 +1,13 @@
 """The regressor for far more features than rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_flag
-from ..linalg.band import dense_covariances
+from ..linalg.band import band_covariances
 from ..linalg.low_rank import LowRankUpdate
 from ..linalg.operator import Operators
 from ..linalg.public_matrix import StructuredMatrix, publish
@@ -22,7 +21,6 @@ from ..moments.table import Table, make_table
 from ..regions.calibration import Calibration
 from ..regions.plugin import PredictiveLaw
 from ..tuning.grids import Pilot
-from ..tuning.held_out import CrossValidation
 from ..tuning.selection import Selection
 from . import automatic
 from .base import Candidate
@@ -83,6 +81,7 @@ class InverseRegression(BlendingRegressor, Inference):
     """
 
     _argument = "noise"
+    _keeps_distances = True  # for `novelty`
 
     def __init__(
         self,
@@ -108,9 +107,6 @@ class InverseRegression(BlendingRegressor, Inference):
     def _loo_is_cheap(self, table: Table, models: Sequence[Model]) -> bool:
         return all(map(_has_diagonal_noise, models)) or super()._loo_is_cheap(table, models)
 
-    def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
-        return super()._select(validation, candidates, with_distances=True)
-
     def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
         super()._finish(chosen, table, whole, selection)
         self._mean, self._forward = whole.mean[0], self.operator_._stack.corner
@@ -135,7 +131,7 @@ class InverseRegression(BlendingRegressor, Inference):
     def _debias_in_closed_form(self, whole: Moments) -> None:
         model = self._chosen[0][1].model
         if _has_diagonal_noise(model) and not self._is_blend:
-            self._set_map(replace(model, shrinkage_removed=True).law(whole).operator, whole)  # type: ignore[type-var]
+            self._set_map(self._law.unshrunk_operator(), whole)
             self.debias_ = True
         elif not is_auto(self.debias):
             raise ValueError("`debias=True` without resampling needs noise='diagonal'. Pass a `cv`, or debias=False.")
@@ -175,14 +171,12 @@ class InverseRegression(BlendingRegressor, Inference):
     @property
     def residual_covariance_(self) -> Array:
         law = self._single_law("residual_covariance_")
-        return (law.inflation * law.regression.root @ law.posterior @ law.regression.root.mT)[0]
+        return (law.inflation * law.forward.residual)[0]
 
     def _predictive_law(self, rows: Any) -> PredictiveLaw:
         law, q = self._law, self._law.operator.n_outputs
-        projections, squared_norms = law.project(make_table(X=rows), self._mean[:-q])
-        centers = (law.regression.root @ law.posterior @ projections)[0].T + self._mean[-q:]
-        shape = dense_covariances(law.region_covariances(projections, squared_norms))
-        return PredictiveLaw(centers, shape, dimension=int(law.regression.rank[0]))
+        centers, bands = law.regions(*law.project(make_table(X=rows), self._mean[:-q]))
+        return PredictiveLaw(centers + self._mean[-q:], band_covariances(bands), dimension=int(law.regression.rank[0]))
 
     def novelty(self, X: ArrayLike) -> Array:
         """For each row of `X` (n, D), a p-value that it resembles the training rows, shape (n,).

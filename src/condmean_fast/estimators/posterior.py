@@ -1,6 +1,7 @@
 """Post-processed posteriors: each inverse-Wishart draw goes through the point estimate's own map."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from ..posterior.criterion import log_predictive_densities
 from ..posterior.plan import CHEAP_ORDER, Prior, SamplingPlan, plan_sampling
 from ..regions.plugin import PredictiveLaw
 from ..tuning.held_out import CrossValidation
-from ..tuning.selection import Selection
+from ..tuning.selection import Search, Selection
 from .base import Candidate, Estimator
 from .conditional_mean import BlockwiseTapering, ConditionalMean
 from .covariance import BandedCovariance, TaperedCovariance
@@ -215,15 +216,15 @@ class PosteriorRegressor(Regressor, _Posterior):
         cheap_order = 3 * CHEAP_ORDER if table.skipped else CHEAP_ORDER
         return plan_sampling(self.sampler, self._prior, table, reach, center, cheap_order)
 
-    def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
+    def _search(self, candidates: list[Candidate]) -> Search:
         def log_densities(validation: CrossValidation, models: Sequence[Model]) -> Array:
             table, center = validation.table, validation.whole.centered
-            plan = self._sampling(table, validation.reach, center)
+            plan = self._sampling(table, validation.needs, center)
             return log_predictive_densities(
                 table, validation.folds, models, plan, center, self._n_draws, self._seed, validation.progress
             )
 
-        return super()._select(validation, candidates, log_densities=log_densities)
+        return replace(super()._search(candidates), log_densities=log_densities)
 
     def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
         super()._finish(chosen, table, whole, selection)
@@ -248,7 +249,7 @@ class PosteriorRegressor(Regressor, _Posterior):
         self._mean = moments.mean[0, -mean.n_outputs - mean.n_inputs : -mean.n_outputs]
         self._residual = residual / self._n_draws * (1 + moments.centered / moments.count.item())
         self._law = Law(mean, lambda: band_covariances(self._residual))
-        self._law.residual  # noqa: B018 (a closure cannot be copied with the estimator)
+        self._law.detach()
 
     def _operators(self, draws: Moments) -> Operators:
         return summaries.as_corners(self._model.law(draws).operator)

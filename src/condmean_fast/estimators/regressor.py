@@ -19,7 +19,7 @@ from ..moments.table import Table, make_table
 from ..regions.calibration import Calibration
 from ..regions.residual_shape import flexibility_of, root_mean_square
 from ..tuning.held_out import CrossValidation, joint_reach
-from ..tuning.selection import Selection, select
+from ..tuning.selection import Search, Selection
 from ..tuning.splits import check_cv
 from .base import Candidate
 from .uncertainty import Uncertainty
@@ -34,6 +34,7 @@ class Regressor(RegressorMixin, Uncertainty):
     scoring = "r2"
     # What to try when no candidate beats the mean, or None to say nothing.
     _advice: str | None = None
+    _keeps_distances = False  # even where they do not shape the regions
 
     def _candidates(self, table: Table, center: bool) -> list[Candidate]:
         raise NotImplementedError
@@ -104,13 +105,15 @@ class Regressor(RegressorMixin, Uncertainty):
         self.best_params_ = dict(candidates[0].params)
         return sorted(zip(weights, candidates, strict=True), key=lambda pair: -pair[0])
 
-    def _select(self, validation: CrossValidation, candidates: list[Candidate], **options: Any) -> Selection:
-        models = [candidate.model for candidate in candidates]
-        families = np.array([candidate.family for candidate in candidates])
-        is_single = not families.any() or (self._settings.scoring == "loglik" and not self._fixed_weights())
-        options.setdefault("with_distances", is_single and models[0].shapes_regions)
-        options |= {"against_mean": self._advice is not None, "fixed_weights": self._fixed_weights()}
-        return select(validation, models, families, self._settings.scoring, **options)
+    def _select(self, validation: CrossValidation, candidates: list[Candidate]) -> Selection:
+        return self._search(candidates).run(validation)
+
+    def _search(self, candidates: list[Candidate]) -> Search:
+        models, families = [candidate.model for candidate in candidates], [candidate.family for candidate in candidates]
+        scoring, weights = self._settings.scoring, self._fixed_weights()
+        is_single = not any(families) or (scoring == "loglik" and not weights)
+        with_distances = self._keeps_distances or (is_single and models[0].shapes_regions)
+        return Search(models, families, scoring, with_distances, self._advice is not None, weights)
 
     @available_if(lambda self: self._is_mergeable())
     def partial_fit(self, X: ArrayLike, Y: ArrayLike) -> Self:
@@ -130,7 +133,7 @@ class Regressor(RegressorMixin, Uncertainty):
     def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
         laws = [candidate.model.law(whole) for _, candidate in chosen]
         self._law, self._is_blend = laws[0], len(laws) > 1
-        self._law.residual  # noqa: B018 (building it now frees the moments)
+        self._law.detach()
         self._set_map(_blended(chosen, laws), whole)
         self._calibration = None
         if selection is not None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array, ArrayLike
-from .._validation import as_flag, as_floats, as_level, check_choice
+from .._validation import as_doubles, as_flag, as_floats, as_level, check_choice, check_finite
 from ..linalg.structure import Law
 from ..regions.calibration import Calibration, SplitConformal
 from ..regions.plugin import PredictiveLaw
@@ -117,7 +117,7 @@ class Uncertainty(Estimator):
         if (X is None) != (Y is None) or (X is None) == (residuals is None):
             raise ValueError("`calibrate` takes either `X` and `Y`, or `residuals`.")
         name, given = ("Y", Y) if residuals is None else ("residuals", residuals)
-        values, q = as_floats(name, given), self._law.operator.n_outputs
+        values, q = as_doubles(name, given), self._law.operator.n_outputs
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or values.shape[1] != q or not len(values):
             raise ValueError(f"`{name}` must have shape (n, {q}) with n at least 1, but has shape {np.shape(given)}.")
@@ -126,8 +126,9 @@ class Uncertainty(Estimator):
             predicted = np.asarray(self._predict(self._read("X", X, reset=False)))
             if len(predicted) != len(values):
                 raise ValueError(f"`X` has {len(predicted)} rows, but `Y` has {len(values)}. Pass matching rows.")
-            values = errors_of(values, predicted)
+            values = errors_of(values, predicted, out=predicted)
         else:
+            check_finite(name, values)
             values = values.copy()
         earlier = self._calibration
         fitted = earlier.fitted if isinstance(earlier, SplitConformal) else earlier or self._law.residual

@@ -6,9 +6,10 @@ from .._kernels import kernels
 from .._lazy import lazy
 from .._typing import Array
 from .band import Bands
+from .dense import column_dots
 from .entries import masked
 from .operator import Operators
-from .structure import Law, Structure, column_dots
+from .structure import Law, Structure
 from .triangular import Triangular
 
 
@@ -33,6 +34,10 @@ class Autoregressions(Structure):
         out = np.empty(self.innovations.entries.shape)
         kernels.triangular_gram(self.innovations.entries, out)
         return Bands(out)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.innovations.entries.shape[:2]
 
     @lazy
     def diagonal(self) -> Array:

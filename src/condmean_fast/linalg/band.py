@@ -5,9 +5,10 @@ import numpy as np
 from .._kernels import kernels
 from .._lazy import lazy
 from .._typing import Array
-from .entries import from_dense, masked, reweigh, widened
+from .dense import column_dots, gathered, reciprocal
+from .entries import correlations, from_dense, masked, reweigh
 from .operator import Operators
-from .structure import Law, Scaled, Structure, column_dots, reciprocal
+from .structure import Law, Scaled, Structure
 from .triangular import Triangular, multiply_band
 
 
@@ -30,7 +31,7 @@ class Bands(Structure):
         """A plus the least multiple of I that lifts its eigenvalues to `eps`."""
         # The eigenvalues are kept, because a search tries several floors on each matrix.
         ceiling, least = self._least
-        if eps > ceiling and (least >= ceiling).any():
+        if eps > ceiling and (ceiling == -np.inf or (least >= ceiling).any()):
             least = self.least_eigenvalue(eps)
             self._least = eps, least
         return Bands(self.entries, np.maximum(eps - least, 0))
@@ -47,6 +48,10 @@ class Bands(Structure):
         return Triangular(out)
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.entries.shape[:2]
+
+    @property
     def diagonal(self) -> Array:
         return self.entries[:, :, 0] + self.shift[:, None]
 
@@ -56,7 +61,7 @@ class Bands(Structure):
 
     def multiply(self, columns: Array) -> Array:
         out = multiply_band(self.entries, columns, below=True, above=True)
-        if self.shift.any():
+        if np.count_nonzero(self.shift):
             out += self.shift[:, None, None] * columns
         return out
 
@@ -104,28 +109,43 @@ class Bands(Structure):
         kernels.explained_variances(entries, inverse, observed.view(np.uint8), explained)
         return mean, self.diagonal - explained
 
-    def band_entries(self) -> Array:
-        entries = widened(self.entries, self.entries.shape[2])
-        entries[:, :, 0] += self.shift[:, None]
-        return entries
+    def band_entries(self, scale: Array | None = None) -> Array:
+        return reweigh(self.entries, scale=scale, shift=self.shift)
 
 
-class Identities(Bands):
-    """m identity matrices, which `Scaled` turns into any diagonal ones."""
+class Diagonals(Scaled):
+    """m diagonal matrices, from their variances (m, p). What solves do not need is made on first use."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(np.ones((*shape, 1)))
+    def __init__(self, variance: Array) -> None:
+        self.diagonal = variance
+
+    @lazy
+    def scale(self) -> Array:  # type: ignore[override]
+        return np.sqrt(self.diagonal)
+
+    @lazy
+    def inner(self) -> Bands:  # type: ignore[override]
+        return Bands(np.ones((*self.diagonal.shape, 1)))
+
+    @lazy
+    def precision(self) -> Array:
+        return reciprocal(self.diagonal)
+
+    def multiply(self, columns: Array) -> Array:
+        return columns * self.diagonal[:, :, None]
 
     def solve(self, columns: Array) -> Array:
-        return columns
+        return columns * self.precision[:, :, None]
+
+    def mahalanobis(self, columns: Array) -> Array:
+        white = gathered(columns, scales=self.inverse_scale)
+        return column_dots(white, white)
 
 
 def band_covariances(bands: Array) -> Scaled:
     """Semi-definite bands (m, p, width) as a structure. Singular ones are lifted just clear of rounding."""
     scale = np.sqrt(np.maximum(bands[:, :, 0], 0))
-    correlation = reweigh(bands, np.ones(bands.shape[2]), reciprocal(scale))
-    correlation[:, :, 0] = 1
-    return Scaled(Bands(correlation).adjusted(1e-11 * bands.shape[2]), scale)
+    return Scaled(Bands(correlations(bands, scale)).adjusted(1e-11 * bands.shape[2]), scale)
 
 
 def dense_covariances(matrices: Array) -> Scaled:

@@ -1,24 +1,45 @@
 """Entry-wise operations on stacks of bands (m, p, width), where band[j, d] = A[j + d, j]."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from .._kernels import kernels
 from .._typing import Array, Taper
 from .._validation import as_floats, check_choice
+from .dense import gathered, reciprocal
 
 
-def reweigh(bands: Array, lag_weights: Array, scale: Array | None = None, out: Array | None = None) -> Array:
-    """Keep the lags that have a weight, times that weight and the scales (m, p) of their row and column."""
+def reweigh(
+    bands: Array,
+    lag_weights: Array | None = None,
+    scale: Array | None = None,
+    shift: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Add `shift` (m,) to the diagonal, and multiply by each lag's weight and the scales (m, p) of row and column.
+
+    Only the lags that have a weight are kept. Entries outside the matrix become zero.
+    """
+    if lag_weights is None:
+        lag_weights = flat_weights(bands.shape[2])
     if out is None:
         out = np.empty((*bands.shape[:2], len(lag_weights)))
-    kernels.reweigh(bands, lag_weights, scale if scale is None else np.ascontiguousarray(scale), out)
+    kernels.reweigh(bands, shift, lag_weights, scale if scale is None else np.ascontiguousarray(scale), out)
+    return out
+
+
+def correlations(bands: Array, scale: Array) -> Array:
+    """The bands over the standard deviations `scale` (m, p). Variables of scale 0 become independent of the rest."""
+    out = reweigh(bands, scale=reciprocal(scale))
+    out[:, :, 0] = 1
     return out
 
 
 def add_outer(bands: Array, weight: float, vectors: Array, vector_weight: float) -> Array:
     """weight * A + vector_weight * VᵀV on the band, for rows V (m, r, p). One band may serve every V."""
     out = np.empty((len(vectors), *bands.shape[1:]))
-    kernels.add_outer(np.broadcast_to(bands, out.shape), weight, np.ascontiguousarray(vectors), vector_weight, out)
+    kernels.add_outer(bands, weight, gathered(vectors), vector_weight, out)
     return out
 
 
@@ -30,46 +51,49 @@ def widened(bands: Array, width: int) -> Array:
 
 def masked(bands: Array, keep: Array) -> Array:
     """The matrices with each row and column outside `keep` (p,) replaced by the identity's."""
-    out = reweigh(bands, np.ones(bands.shape[2]), np.broadcast_to(keep.astype(np.float64), bands.shape[:2]))
-    out[:, ~keep, 0] = 1
+    out = reweigh(bands, scale=np.repeat(keep[None].astype(np.float64), len(bands), axis=0))
+    out[:, :, 0] += ~keep
     return out
 
 
-def lower_block(bands: Array, rows: range, columns: range) -> Array:
-    """A dense block (m, rows, columns) of the lower triangle."""
-    column = np.arange(columns.start, columns.stop)
-    lag = np.arange(rows.start, rows.stop)[:, None] - column
-    inside = (lag >= 0) & (lag < bands.shape[2])
-    return bands[:, column, lag * inside] * inside
+def dense_block(bands: Array, rows: range, columns: range) -> Array:
+    """A block (m, rows, columns) of the symmetric matrices."""
+    out = np.zeros((len(bands), len(rows), len(columns)))
+    kernels.dense_block(bands, rows.start, columns.start, out)
+    return out
 
 
-def to_dense(bands: Array, symmetric: bool = True) -> Array:
-    m, p, width = bands.shape
-    flat = np.zeros((m, p * p))
-    for lag in range(min(width, p)):
-        flat[:, lag * p :: p + 1] = bands[:, : p - lag, lag]
-        if symmetric:
-            flat[:, lag : (p - lag) * p : p + 1] = bands[:, : p - lag, lag]
-    return flat.reshape(m, p, p)
+def to_dense(bands: Array) -> Array:
+    return dense_block(bands, range(bands.shape[1]), range(bands.shape[1]))
 
 
 def from_dense(matrices: Array, width: int) -> Array:
-    m, p, _ = matrices.shape
-    bands = np.zeros((m, p, width))
-    for lag in range(min(width, p)):
-        bands[:, : p - lag, lag] = matrices.diagonal(-lag, 1, 2)
+    bands = np.zeros((*matrices.shape[:2], width))
+    kernels.band_of_dense(matrices, bands)
     return bands
+
+
+@lru_cache(maxsize=128)
+def flat_weights(width: int) -> Array:
+    """Like the tapers' weights, these are shared between calls and must not be changed."""
+    return np.ones(width)
 
 
 def taper_weights(taper: Taper, k: int, max_width: int) -> Array:
     """The weights of the lags below both k and `max_width`."""
-    fraction = np.arange(min(k, max_width)) / k
-    if callable(taper):
-        weights = as_floats("taper", [taper(value) for value in fraction])
-        if weights.shape != fraction.shape:
-            raise ValueError("`taper` must return one number for each value of lag / k.")
-        return weights
-    check_choice("taper", taper, ("trapezoid", "gaspari-cohn"))
+    width = min(k, max_width)
+    if not callable(taper):
+        check_choice("taper", taper, ("trapezoid", "gaspari-cohn"))
+        return _named_weights(taper, k, width)
+    weights = as_floats("taper", [taper(value) for value in np.arange(width) / k])
+    if weights.shape != (width,):
+        raise ValueError("`taper` must return one number for each value of lag / k.")
+    return weights
+
+
+@lru_cache(maxsize=128)
+def _named_weights(taper: str, k: int, width: int) -> Array:
+    fraction = np.arange(width) / k
     if taper == "trapezoid":
         return np.minimum(2 - 2 * fraction, 1)
     z = 2 * fraction

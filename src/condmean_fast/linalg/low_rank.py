@@ -31,8 +31,8 @@ class LowRankUpdate(Structure):
         return self.base.diagonal + self.sign * np.einsum("mpr,mpr->mp", self.loadings, self.loadings)
 
     @property
-    def rank(self) -> Array:
-        return self.base.rank
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
 
     @lazy
     def logdet(self) -> Array:

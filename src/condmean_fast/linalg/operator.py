@@ -1,15 +1,15 @@
 """Stacks of compact linear maps from covariates to responses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
+from .dense import gathered
 
 
-@dataclass(frozen=True)
-class LowRankTerm:
+class LowRankTerm(NamedTuple):
     """The maps `left @ right @ diag(scale)`, with shapes (m, q, r), (m, r, c) and (m, c)."""
 
     left: Array
@@ -17,8 +17,7 @@ class LowRankTerm:
     scale: Array  # kept apart so that candidates can share `right`
 
 
-@dataclass(frozen=True)
-class Operators:
+class Operators(NamedTuple):
     """m maps to q responses: a dense corner plus, optionally, a term of low rank.
 
     The corner (m, rows, columns) joins the last covariates to the first responses. Every part reads the last
@@ -46,12 +45,14 @@ class Operators:
 
     def apply(self, columns: Array) -> Array:
         """Map (m, at least n_inputs, t) to (m, q, t)."""
-        _, n_rows, n_columns = self.corner.shape
+        m, n_rows, n_columns = self.corner.shape
         if term := self.low_rank:
-            out = term.left @ (term.right @ (_last(columns, term.scale.shape[1]) * term.scale[:, :, None]))
-        else:
-            out = np.zeros((len(self.corner), self.n_outputs, columns.shape[2]))
-        out[:, :n_rows] += self.corner @ _last(columns, n_columns)
+            out = term.left @ (term.right @ gathered(_last(columns, term.scale.shape[1]), scales=term.scale))
+            if n_rows:
+                out[:, :n_rows] += self.corner @ _last(columns, n_columns)
+            return out
+        out = np.zeros((m, self.n_outputs, columns.shape[2]))
+        np.matmul(self.corner, _last(columns, n_columns), out=out[:, :n_rows])
         return out
 
     def apply_transposed(self, columns: Array, n_inputs: int) -> Array:

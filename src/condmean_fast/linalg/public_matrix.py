@@ -8,10 +8,10 @@ from .._kernels import kernels
 from .._lazy import lazy
 from .._memory import BATCH_BYTES, require_floats, slices
 from .._typing import Array, ArrayLike, Taper
-from .._validation import as_flag, as_integer, as_number, as_real, check_finite
+from .._validation import as_doubles, as_flag, as_integer, as_number, check_finite
 from . import entries
 from .band import Bands
-from .public_operator import CompactMatrix, ConditionalOperator, map_columns
+from .public_operator import CompactMatrix, ConditionalOperator, map_columns, sweep_band
 from .structure import Structure
 from .triangular import Triangular
 
@@ -27,9 +27,9 @@ class StructuredMatrix(CompactMatrix):
         (p, p).
     """
 
-    def __init__(self, stack: Structure, order: int) -> None:
+    def __init__(self, stack: Structure) -> None:
         self._stack = stack
-        self.shape = (order, order)
+        self.shape = (stack.shape[1],) * 2
 
     def diagonal(self) -> Array:
         """The diagonal, shape (p,)."""
@@ -85,7 +85,7 @@ class SymmetricBand(StructuredMatrix):
     _stack: Bands
 
     def __init__(self, ab: ArrayLike, *, lower: bool = True) -> None:
-        given = as_real("ab", ab).astype(np.float64, copy=False)
+        given = as_doubles("ab", ab)
         if given.ndim != 2 or given.size == 0:
             raise ValueError(f"`ab` must have shape (bandwidth + 1, p), but has shape {given.shape}.")
         width, p = given.shape
@@ -95,31 +95,29 @@ class SymmetricBand(StructuredMatrix):
         if not lower:
             for lag in range(1, width):
                 band[:, lag] = np.roll(band[:, lag], -lag)
-        tail = band[-width:]
-        if tail[np.arange(len(tail), 0, -1)[:, None] <= np.arange(width)].any():
+        if kernels.has_padding(band):
             other = "upper form, pass `lower=False`" if lower else "lower form, pass `lower=True`"
             raise ValueError(f"`ab` has non-zero padding outside the matrix. If it is in SciPy's {other}.")
-        super().__init__(Bands(np.ascontiguousarray(band[None, :, :p])), p)
+        super().__init__(Bands(band[None] if width <= p else band[None, :, :p].copy()))
 
     @classmethod
     def _own(cls, band: Array) -> "SymmetricBand":
         """Take over a (1, p, width) array that has zero padding, unchecked."""
         matrix = cls.__new__(cls)
-        StructuredMatrix.__init__(matrix, Bands(band), band.shape[1])
+        StructuredMatrix.__init__(matrix, Bands(band))
         return matrix
 
     @classmethod
     def from_dense(cls, A: ArrayLike, k: int) -> "SymmetricBand":
         """Lags 0 to `k` of a symmetric (p, p) array. Only that band is read."""
-        matrix, k = as_real("A", A), as_integer("k", k, 0)
+        matrix, k = as_doubles("A", A), as_integer("k", k, 0)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
             raise ValueError(f"`A` must be a square matrix, but has shape {matrix.shape}.")
-        band, mirror = (entries.from_dense(side[None], min(k + 1, len(matrix))) for side in (matrix, matrix.T))
-        if not (np.isfinite(band).all() and np.isfinite(mirror).all()):
-            check_finite("A", matrix)
-        if np.abs(band - mirror).max() > 1e-6 * np.abs(band).max():
+        width = min(k + 1, len(matrix))
+        if not kernels.is_symmetric(matrix, width):
+            check_finite("A", np.triu(np.tril(matrix, k), -k))
             raise ValueError("`A` is not symmetric. Pass `(A + A.T) / 2`.")
-        return cls._own(band)
+        return cls._own(entries.from_dense(matrix[None], width))
 
     @property
     def ab(self) -> Array:
@@ -130,6 +128,12 @@ class SymmetricBand(StructuredMatrix):
     def bandwidth(self) -> int:
         """The greatest lag that is stored."""
         return self._stack.entries.shape[2] - 1
+
+    def __matmul__(self, B: ArrayLike) -> Array:
+        """The product with a vector or matrix, in O(p bandwidth) a column."""
+        return sweep_band(kernels.multiply_band, self._stack.entries, True, True, B)
+
+    matvec = matmat = rmatvec = rmatmat = __matmul__
 
     def taper(self, k: int, taper: Taper = "trapezoid") -> "SymmetricBand":
         """Each lag times its weight under `taper`, which is zero from lag `k`."""
@@ -190,15 +194,15 @@ class BandCholesky:
 
     def solve(self, B: ArrayLike) -> Array:
         """A⁻¹ B."""
-        return map_columns(lambda columns: self._stack.solve(columns, backward=True), B, self.shape[0])
+        return sweep_band(kernels.solve_triangular, self._stack.entries, True, True, B)
 
     def whiten(self, B: ArrayLike) -> Array:
         """L⁻¹ B."""
-        return map_columns(self._stack.solve, B, self.shape[0])
+        return sweep_band(kernels.solve_triangular, self._stack.entries, True, False, B)
 
     def colorize(self, B: ArrayLike) -> Array:
         """L B."""
-        return map_columns(self._stack.multiply, B, self.shape[0])
+        return sweep_band(kernels.multiply_band, self._stack.entries, True, False, B)
 
     def inverse_band(self) -> SymmetricBand:
         """The entries of A⁻¹ inside the band of A, in O(p bandwidth²)."""
@@ -216,8 +220,8 @@ def publish(stack: Structure) -> StructuredMatrix:
     """The public form of a stack of one."""
     band = stack.band_entries()
     if band is None:
-        return StructuredMatrix(stack, stack.diagonal.shape[1])
-    return SymmetricBand._own(entries.reweigh(band, np.ones(min(band.shape[1:]))))
+        return StructuredMatrix(stack)
+    return SymmetricBand._own(np.ascontiguousarray(band[:, :, : band.shape[1]]))
 
 
 def _read_only(band: Array) -> Array:

@@ -8,25 +8,37 @@ import numpy as np
 
 from .._memory import IMPLICIT_DENSE_BYTES, require_floats
 from .._typing import Array, ArrayLike
-from .._validation import as_real, check_finite, raise_overflow
+from .._validation import as_doubles, as_real, is_finite, raise_not_finite
+from .dense import gathered
 from .operator import Operators
 
+_AS_STACK = {1: np.s_[None, :, None], 2: np.s_[None]}
 
-def map_columns(function: Callable[[Array], Array], operand: ArrayLike, n_rows: int, name: str = "B") -> Array:
+
+def map_columns(function: Callable[[Array], Array], operand: ArrayLike, n_rows: int) -> Array:
     """Apply a function on stacks to a user's vector or matrix."""
-    array = as_real(name, operand).astype(np.float64, copy=False)
-    if array.ndim not in (1, 2) or len(array) != n_rows:
-        raise ValueError(f"`{name}` must be a vector or matrix with {n_rows} rows, but has shape {array.shape}.")
+    array = _as_operand(operand, n_rows)
     with np.errstate(invalid="ignore", over="ignore"):
-        out = function(array[None, :, None] if array.ndim == 1 else array[None])[0]
-        flat = out.ravel(order="K")
-        # One dot product is the quickest test; only a failed one pays for the search.
-        suspect = not np.isfinite(flat @ flat)
-    if suspect:
-        check_finite(name, array)
-        if not np.isfinite(out).all():
-            raise_overflow(name)
-    return out[:, 0] if array.ndim == 1 else out
+        out = function(array[_AS_STACK[array.ndim]])
+    if not is_finite(out):
+        raise_not_finite("B", array)
+    return out[0, :, 0] if array.ndim == 1 else out[0]
+
+
+def sweep_band(kernel: Callable[..., bool], band: Array, first: bool, second: bool, operand: ArrayLike) -> Array:
+    """`map_columns` for a single kernel with two flags, which tests its own results."""
+    array = _as_operand(operand, band.shape[1])
+    out, axes = np.empty(array.shape), _AS_STACK[array.ndim]
+    if out.size and not kernel(band, first, second, gathered(array[axes]), out[axes]):
+        raise_not_finite("B", array)
+    return out
+
+
+def _as_operand(operand: ArrayLike, n_rows: int) -> Array:
+    array = as_doubles("B", operand)
+    if array.ndim not in (1, 2) or len(array) != n_rows:
+        raise ValueError(f"`B` must be a vector or matrix with {n_rows} rows, but has shape {array.shape}.")
+    return array
 
 
 class CompactMatrix(ABC):

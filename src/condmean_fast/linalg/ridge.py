@@ -1,89 +1,92 @@
-"""Stacks of sample covariances plus a multiple of the identity, through one decomposition of the rows."""
+"""Stacks of sample covariances plus a multiple of the identity."""
 
 import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
-from .band import Bands
+from .band import Diagonals
+from .dense import gathered
+from .gram import Gram, RidgeInverse
 from .low_rank import LowRankUpdate
 from .operator import Operators
 from .structure import Law
 
 
-class Spectrum:
-    """The principal components of RᵀR for rows R (m, n, p), from the smaller of the two Gram matrices."""
+class Ridges(LowRankUpdate):
+    """m matrices S + ridge I. S is decomposed only where that is needed."""
 
-    def __init__(self, rows: Array) -> None:
-        self.rows = rows
-        self.is_wide = rows.shape[1] < rows.shape[2]
-        self._regressions: dict[int, tuple[Spectrum, Array, Array]] = {}
-
-    @lazy
-    def _eigen(self) -> tuple[Array, Array]:
-        values, vectors = np.linalg.eigh(self.rows @ self.rows.mT if self.is_wide else self.rows.mT @ self.rows)
-        return np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors.mT[:, ::-1])
+    def __init__(self, gram: Gram, ridge: float) -> None:
+        self.gram, self.ridge = gram, ridge
 
     @property
-    def values(self) -> Array:
-        """The variances of the components, largest first, (m, r)."""
-        return self._eigen[0]
-
-    @lazy
-    def loadings(self) -> Array:
-        """Orthogonal rows U (m, r, p) with UᵀU = RᵀR."""
-        return self.leading_loadings(self.values.shape[1])
-
-    def leading_loadings(self, count: int) -> Array:
-        values, vectors = (part[:, :count] for part in self._eigen)
-        return vectors @ self.rows if self.is_wide else vectors * np.sqrt(values)[:, :, None]
-
-    def squared_scores(self) -> Array:
-        """Each row's squared coordinate along each component, (m, n, r)."""
-        values, vectors = self._eigen
-        return vectors.mT**2 * values[:, None] if self.is_wide else (self.rows @ vectors.mT) ** 2
-
-    def regression(self, p0: int) -> tuple["Spectrum", Array, Array]:
-        """The spectrum of the first p0 columns, and C and B for which ridge regression is Cᵀ (values + ridge)⁻¹ B."""
-        if p0 not in self._regressions:
-            head, responses = Spectrum(self.rows[:, :, :p0]), self.rows[:, :, p0:]
-            vectors = head._eigen[1]
-            if head.is_wide:
-                self._regressions[p0] = head, vectors @ responses, head.loadings
-            else:
-                self._regressions[p0] = head, vectors @ (head.rows.mT @ responses), vectors
-        return self._regressions[p0]
-
-
-class Ridges(LowRankUpdate):
-    """m matrices RᵀR + ridge I. Every ridge shares the spectrum of R, which is computed only where needed."""
-
-    def __init__(self, spectrum: Spectrum, ridge: float) -> None:
-        self.spectrum, self.ridge = spectrum, ridge
+    def shape(self) -> tuple[int, ...]:
+        return self.gram.shape
 
     @lazy
     def loadings(self) -> Array:  # type: ignore[override]
-        return self.spectrum.loadings.mT
+        return (self.gram.rows if self.gram.is_wide else self.gram.loadings(self.shape[1])).mT
 
     @lazy
-    def base(self) -> Bands:  # type: ignore[override]
-        return Bands(np.full((len(self.spectrum.rows), self.spectrum.rows.shape[2], 1), self.ridge))
+    def base(self) -> Diagonals:  # type: ignore[override]
+        return Diagonals(np.full(self.shape, self.ridge))
+
+    @lazy
+    def _inverse(self) -> RidgeInverse:
+        return self.gram.inverse(self.ridge)
 
     @lazy
     def logdet(self) -> Array:
-        order = self.spectrum.rows.shape[2]
-        return np.log1p(self.spectrum.values / self.ridge).sum(axis=1) + order * np.log(self.ridge)
+        return self._inverse.logdet + (self.shape[1] - self._inverse.basis.shape[1]) * np.log(self.ridge)
 
     def solve(self, columns: Array) -> Array:
-        scores = self.loadings.mT @ columns / (self.spectrum.values + self.ridge)[:, :, None]
-        return (columns - self.loadings @ scores) / self.ridge
+        basis, weights, _ = self._inverse
+        if not self.gram.is_wide:
+            return basis.mT @ gathered(basis @ columns, scales=weights)
+        out = self.loadings @ (basis.mT @ gathered(basis @ (self.loadings.mT @ columns), scales=weights))
+        np.subtract(columns, out, out=out)
+        out /= self.ridge
+        return out
 
     def condition(self, p0: int) -> Law:
-        head, cross, basis = self.spectrum.regression(p0)
-        loaded = (head.values + self.ridge)[:, :, None]
+        if p0 not in self.gram.regressions:
+            self.gram.regressions[p0] = _Regression(self.gram, p0)
+        return self.gram.regressions[p0].law(self.ridge)
+
+
+class _Regression:
+    """Ridge regressions on the first p0 variables, with what they share. It keeps no reference to `gram`."""
+
+    def __init__(self, gram: Gram, p0: int) -> None:
+        self.head = gram.head(p0)
+        # The responses' rows, or else their covariances; and the sides that the smaller Gram matrix solves for.
+        if gram.rows is None:
+            self.responses, self.sides = gram.smaller[:, p0:, p0:], gram.smaller[:, :p0, p0:]
+        else:
+            self.responses = gram.rows[:, :, p0:]
+            self.sides = self.responses if self.head.is_wide else self.head.rows.mT @ self.responses
+        self._shared: tuple[Array, Array] | None = None
+
+    def law(self, ridge: float) -> Law:
+        head = self.head
+        inverse = basis, weights, _ = head.inverse(ridge)
+        if head.is_shared(inverse):
+            self._shared = self._shared or (basis @ self.sides, basis @ head.rows if head.is_wide else basis)
+            cross, right = self._shared
+            left = gathered(cross, scales=weights).mT
+        else:
+            cross = basis @ self.sides
+            left, right = gathered(cross, scales=weights).mT, basis
+            if head.is_wide:
+                left, right = left @ basis, head.rows
 
         def residual() -> Ridges:
-            # Removing this much of each component leaves rows whose Gram matrix is the Schur complement.
-            partial = cross / (loaded + np.sqrt(self.ridge * loaded))
-            return Ridges(Spectrum(self.spectrum.rows[:, :, p0:] - head.rows @ basis.mT @ partial), self.ridge)
+            """Each route gives the Schur complement, less the ridge."""
+            if head.is_wide:
+                return Ridges(Gram(gathered(cross, scales=np.sqrt(ridge * weights))), ridge)
+            if head.rows is None:
+                return Ridges(Gram(None, self.responses - left @ cross), ridge)
+            slopes = (left @ right).mT
+            rows = np.concatenate([self.responses - head.rows @ slopes, np.sqrt(ridge) * slopes], axis=1)
+            return Ridges(Gram(rows), ridge)
 
-        return Law(Operators.product((cross / loaded).mT, basis), residual)
+        return Law(Operators.product(left, right), residual)

@@ -1,5 +1,6 @@
 """What every structured covariance can do, and the one structure that wraps any other."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
-from .entries import reweigh
+from .dense import column_dots, gathered, log_products, reciprocal
 from .operator import Operators
 
 
@@ -47,9 +48,20 @@ class Structure(ABC):
         """
 
     @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """(m, p)."""
+
+    @property
+    def constant(self) -> Array | None:
+        """Which variables do not vary, (m, p), or None if all do."""
+        return None
+
+    @property
     def rank(self) -> Array:
         """How many variables vary, (m,)."""
-        return np.count_nonzero(self.diagonal, axis=1)
+        m, p = self.shape
+        return np.array([p] * m) if self.constant is None else p - self.constant.sum(axis=1)
 
     def solve_leading(self, columns: Array) -> Array:
         """Solve with the leading block whose order is the length of the columns."""
@@ -63,10 +75,14 @@ class Structure(ABC):
 
     def log_density(self, columns: Array) -> Array:
         """Gaussian log densities of the variables that vary, (m, t)."""
-        return -0.5 * (self.mahalanobis(columns) + (self.logdet + self.rank * np.log(2 * np.pi))[:, None])
+        return self._log_peak - 0.5 * self.mahalanobis(columns)
 
-    def band_entries(self) -> Array | None:
-        """The entries (m, p, width), if the matrices are banded."""
+    @lazy
+    def _log_peak(self) -> Array:
+        return -0.5 * (self.logdet + self.rank * math.log(2 * math.pi))[:, None]
+
+    def band_entries(self, scale: Array | None = None) -> Array | None:
+        """The entries (m, p, width) times the scales (m, p) of their row and column, if the matrices are banded."""
         return None
 
 
@@ -80,8 +96,12 @@ class Law:
     @lazy
     def residual(self) -> Structure:
         residual = self._make_residual()
-        del self._make_residual  # which frees the moments behind it
+        del self._make_residual
         return residual
+
+    def detach(self) -> None:
+        """Build the residual covariance now, which frees the moments and lets the law be pickled."""
+        self.residual  # noqa: B018
 
     @property
     def n_columns(self) -> int:
@@ -98,7 +118,7 @@ class Law:
         return distance_from_center(self.residual, errors)
 
     def __getstate__(self) -> dict[str, Any]:
-        self.residual  # noqa: B018 (a closure cannot be pickled, and its result can)
+        self.detach()
         return self.__dict__
 
 
@@ -121,27 +141,29 @@ class Scaled(Structure):
         return self.inner.diagonal * self.scale**2
 
     @property
-    def rank(self) -> Array:
-        return np.count_nonzero(self.scale, axis=1)
+    def shape(self) -> tuple[int, ...]:
+        return self.scale.shape
+
+    @lazy
+    def constant(self) -> Array | None:
+        return None if np.count_nonzero(self.scale) == self.scale.size else self.scale == 0
 
     @lazy
     def logdet(self) -> Array:
-        scale = self.scale if self.scale.all() else np.where(self.scale > 0, self.scale, self.inner.diagonal**-0.5)
-        return self.inner.logdet + 2 * np.log(scale).sum(axis=1)
+        scale = self.scale if self.constant is None else np.where(self.constant, self.inner.diagonal**-0.5, self.scale)
+        return self.inner.logdet + 2 * log_products(scale)
 
     def multiply(self, columns: Array) -> Array:
-        return self.inner.multiply(columns * self.scale[:, :, None]) * self.scale[:, :, None]
+        return gathered(self.inner.multiply(gathered(columns, scales=self.scale)), scales=self.scale)
 
     def solve(self, columns: Array) -> Array:
-        return self.inner.solve(columns * self.inverse_scale[:, :, None]) * self.inverse_scale[:, :, None]
+        return gathered(self.inner.solve(gathered(columns, scales=self.inverse_scale)), scales=self.inverse_scale)
 
     def colorize(self, columns: Array) -> Array:
-        out = self.inner.colorize(columns)
-        out *= self.scale[:, :, None]
-        return out
+        return gathered(self.inner.colorize(columns), scales=self.scale)
 
     def mahalanobis(self, columns: Array) -> Array:
-        return self.inner.mahalanobis(np.multiply(columns, self.inverse_scale[:, :, None], order="C"))
+        return self.inner.mahalanobis(gathered(columns, scales=self.inverse_scale))
 
     def condition(self, p0: int) -> Law:
         law = self.inner.condition(p0)
@@ -152,23 +174,13 @@ class Scaled(Structure):
         mean, variance = self.inner.fill(columns * self.inverse_scale[:, :, None], observed, with_variance)
         return mean * self.scale[:, :, None], None if variance is None else variance * self.scale**2
 
-    def band_entries(self) -> Array | None:
-        entries = self.inner.band_entries()
-        return None if entries is None else reweigh(entries, np.ones(entries.shape[2]), self.scale)
+    def band_entries(self, scale: Array | None = None) -> Array | None:
+        return self.inner.band_entries(self.scale if scale is None else self.scale * scale)
 
 
 def distance_from_center(shape: Structure, errors: Array) -> Array:
     """Squared Mahalanobis distances (m, t), infinite where a variable that never varied is off its value."""
     distances = shape.mahalanobis(errors)
-    if (shape.rank < errors.shape[1]).any():
-        distances[((errors != 0) & (shape.diagonal == 0)[:, :, None]).any(axis=1)] = np.inf
+    if shape.constant is not None:
+        distances[((errors != 0) & shape.constant[:, :, None]).any(axis=1)] = np.inf
     return distances
-
-
-def column_dots(left: Array, right: Array) -> Array:
-    return np.einsum("mpt,mpt->mt", left, right)
-
-
-def reciprocal(values: Array) -> Array:
-    """1 / values, and 0 where they are 0."""
-    return 1 / values if values.all() else np.divide(1, values, out=np.zeros(values.shape), where=values != 0)

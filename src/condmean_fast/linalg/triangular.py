@@ -4,7 +4,8 @@ import numpy as np
 
 from .._kernels import kernels
 from .._typing import Array
-from .entries import lower_block, to_dense
+from .dense import gathered, log_products
+from .entries import dense_block, to_dense
 
 # Operators read at least this many covariates, so that which columns are validated seldom depends on the data.
 _FIRST_WINDOW = 64
@@ -21,13 +22,13 @@ class Triangular:
 
     @property
     def logdet(self) -> Array:
-        return np.log(self.entries[:, :, 0]).sum(axis=1)
+        return log_products(self.entries[:, :, 0])
 
     def solve(self, columns: Array, *, forward: bool = True, backward: bool = False) -> Array:
         """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`."""
         out = np.empty(columns.shape)
         if out.size:
-            kernels.solve_triangular(self.entries, forward, backward, np.ascontiguousarray(columns), out)
+            kernels.solve_triangular(self.entries, forward, backward, gathered(columns), out)
         return out
 
     def multiply(self, columns: Array, *, transpose: bool = False) -> Array:
@@ -56,7 +57,7 @@ class Triangular:
     def boundary(self, p0: int) -> Array:
         """The part of L₂₁ that can be non-zero: its first rows and last columns."""
         _, p, width = self.entries.shape
-        return lower_block(self.entries, range(p0, min(p0 + width - 1, p)), range(max(p0 - width + 1, 0), p0))
+        return dense_block(self.entries, range(p0, min(p0 + width - 1, p)), range(max(p0 - width + 1, 0), p0))
 
     def regression_corner(self, p0: int) -> Array:
         """The part of L₂₁ L₁₁⁻¹ that is above rounding level: its first rows and last columns."""
@@ -85,5 +86,5 @@ def multiply_band(bands: Array, columns: Array, *, below: bool, above: bool) -> 
     """Multiply by the diagonal, with the part below it, its mirror image above, or both."""
     out = np.empty(columns.shape)
     if out.size:
-        kernels.multiply_band(bands, below, above, np.ascontiguousarray(columns), out)
+        kernels.multiply_band(bands, below, above, gathered(columns), out)
     return out

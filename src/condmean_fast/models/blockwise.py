@@ -8,10 +8,11 @@ import numpy as np
 from .._typing import ArrayLike
 from .._validation import as_integer, as_number
 from ..linalg.band import Bands
+from ..linalg.dense import reciprocal
 from ..linalg.operator import Operators
 from ..linalg.public_matrix import SymmetricBand
 from ..linalg.public_operator import ConditionalOperator
-from ..linalg.structure import Law, Scaled, Structure, reciprocal
+from ..linalg.structure import Law, Scaled, Structure
 from ..linalg.triangular import Triangular
 from ..moments.moments import Moments, Reach
 from .model import Conditioning, Model, without_constants

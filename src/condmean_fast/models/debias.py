@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array
-from ..linalg.structure import reciprocal
+from ..linalg.dense import column_dots, reciprocal, whitening
 
 
 @dataclass(frozen=True)
@@ -20,22 +20,25 @@ class Debiasing:
 
 def debias(responses: Array, residuals: Array, variance: Array, fit_intercept: bool) -> Debiasing | None:
     """From centred responses and held-out residuals (n, q). None if some row alone decides part of the fit."""
-    scale = np.sqrt(variance)
-    inverse = reciprocal(scale)
-    observed, predicted = responses * inverse, (responses - residuals) * inverse
-    observed_mean, predicted_mean = (values.mean(axis=0) * fit_intercept for values in (observed, predicted))
-    left, values, right = np.linalg.svd(predicted - predicted_mean, full_matrices=False)
-    kept = values > 1e-6 * values[0]
-    left, values, right = left[:, kept], values[kept], right[kept]
-    spare = 1 - fit_intercept / len(left) - np.sum(left**2, axis=1)
+    n, q = responses.shape
+    both = np.concatenate([responses - residuals, responses], axis=1)
+    means = np.ones(n) @ both * (fit_intercept / n)
+    both -= means
+    predicted, observed = both[:, :q], both[:, q:]
+    products = predicted.T @ both
+    # A prediction that barely varies beside its response has only rounding to offer.
+    squares = products.diagonal() * (products.diagonal() > 1e-24 * n * variance) * (variance > 0)
+    root, whitener, rank, _ = (part[0] for part in whitening(products[None, :, :q], squares[None]))
+    root, whitener = root[:, : int(rank)], whitener[: int(rank)]
+    white = whitener @ predicted.T
+    spare = 1 - fit_intercept / n - column_dots(white[None], white[None])[0]
     if spare.min() < 1e-8:
         return None
-    projected = left.T @ (observed - observed_mean)
-    gain = projected.T / values @ right
-    held_out = (observed - observed_mean - left @ projected) / spare[:, None]
+    projected = whitener @ products[:, q:]
+    gain = projected.T @ whitener
+    held_out = (observed - white.T @ projected) / spare[:, None]
 
+    change = column_dots((held_out - residuals)[None], (held_out + residuals)[None])[0] @ reciprocal(variance)
     # Predictions without signal lean away from their own fold. A fit that reverses them exploits only that.
-    keeps_direction = (np.linalg.eigvals(right @ gain @ right.T).real > 0).all()
-    helps = bool(keeps_direction and np.sum(held_out**2) < np.sum((residuals * inverse) ** 2))
-    offset = (observed_mean - gain @ predicted_mean) * scale
-    return Debiasing(scale[:, None] * gain * inverse, offset, held_out * scale, helps)
+    helps = bool(change < 0 and (np.linalg.eigvals(whitener @ gain @ root).real > 0).all())
+    return Debiasing(gain, means[q:] - gain @ means[:q], held_out, helps)

@@ -5,18 +5,22 @@ directions that do not vary get zero slopes.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels import kernels
+from .._lazy import lazy
+from .._parallel import fill_ranges
 from .._typing import Array
-from .._validation import TooFewRows
-from ..linalg.band import Identities, dense_covariances
-from ..linalg.entries import add_outer
+from .._validation import TooFewRows, is_finite, raise_overflow
+from ..linalg.band import Diagonals, dense_covariances
+from ..linalg.dense import column_dots, gathered, reciprocal, whitening
+from ..linalg.entries import add_outer, from_dense
 from ..linalg.operator import Operators
-from ..linalg.structure import Law, Scaled, column_dots, reciprocal
+from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
-from ..moments.projection import over_rows, project_centered
+from ..moments.projection import project_centered, rows_per_task
 from ..moments.table import Table
 from .model import Model
 from .regularisers import Diagonal, Regulariser
@@ -25,172 +29,175 @@ from .regularisers import Diagonal, Regulariser
 _NUGGET = 1e-13
 
 
-@dataclass(frozen=True)
-class TargetRegression:
+class TargetRegression(NamedTuple):
     """The least-squares fits of D features on L whitened targets, for a stack of m samples."""
 
     root: Array  # (m, L, L)
-    whitener: Array  # (m, L, L), the pseudo-inverse of `root`
+    whitener: Array  # (m, L, L), the inverse of `root` on its span
+    rank: Array  # (m,)
     slopes: Array  # (m, L, D)
     count: Array  # (m,)
-    degrees: Array  # (m,), the count less one for the mean
+    centered: bool
 
     @property
-    def rank(self) -> Array:
-        return self.whitener.any(axis=2).sum(axis=1)
+    def degrees(self) -> Array:
+        return self.count - self.centered
 
-
-def whitening(covariance: Array, variance: Array) -> tuple[Array, Array]:
-    """A square root (m, L, L) of each covariance, and its pseudo-inverse, whatever the variables' units."""
-    scale = np.sqrt(variance)
-    inverse = reciprocal(scale)
-    values, vectors = np.linalg.eigh(covariance * inverse[:, :, None] * inverse[:, None])
-    spread = np.sqrt(values * (values > 1e-11))
-    return scale[:, :, None] * vectors * spread[:, None], vectors.mT * reciprocal(spread)[:, :, None] * inverse[:, None]
+    def require_rows(self, spare: int) -> None:
+        """Raise unless the residuals have `spare` degrees of freedom."""
+        if min((self.count - self.rank).tolist()) < spare + self.centered:
+            raise TooFewRows(
+                f"Inverse regression on {self.rank.max():g} independent targets needs at least "
+                f"{self.rank.max() + spare + self.centered:g} training rows, but has {self.count.min():g} "
+                "(n_samples, less those that `cv` holds out). Pass more rows or fewer targets."
+            )
 
 
 def regress_on_targets(moments: Moments) -> tuple[TargetRegression, Moments]:
     """The fits, and the moments of their residuals."""
 
     def make() -> tuple[TargetRegression, Moments]:
-        d = moments.mean.shape[1] - moments.border.shape[1]
-        root, whitener = whitening(moments.border[:, :, d:], moments.variance[:, d:])
-        variance = moments.variance[:, :d]
-        slopes = whitener @ moments.border[:, :, :d]
-        if not variance.all():
-            slopes *= (variance > 0)[:, None]
-        noise = np.maximum(variance - column_dots(slopes, slopes), 0) + _NUGGET * variance
+        m, size, p = moments.border.shape
+        d = p - size
+        root, whitener, rank, _ = whitening(moments.border[:, :, d:], moments.variance[:, d:])
+        slopes, noise = np.empty((m, size, d)), np.empty((m, d))
+        kernels.regress_on_targets(whitener, moments.border, moments.variance, _NUGGET, slopes, noise)
         band = noise[:, :, None]
         if moments.band.shape[2] > 1:
-            band = add_outer(np.ascontiguousarray(moments.band[:, :d, :d]), 1, slopes, -1)
+            band = add_outer(moments.band[:, :d, :d], 1, slopes, -1)
             band[:, :, 0] = noise
         rows = None if moments.rows is None else moments.rows[:, :, :d] - moments.rows[:, :, d:] @ whitener.mT @ slopes
-        regression = TargetRegression(root, whitener, slopes, moments.count, moments.count - moments.centered)
-        return regression, Moments.of_band(band, moments.count, rows)
+        residuals = Moments.of_band(band, moments.count, rows)
+        residuals.variance = noise
+        return TargetRegression(root, whitener, rank, slopes, moments.count, moments.centered), residuals
 
     return moments.shared("targets", None, make)
 
 
+class ForwardModel:
+    """The inversion of x = slopesᵀ u + e and y = root u, for cov(u) = I and cov(e) = Σ = `noise`. Costs O(D L²)."""
+
+    def __init__(self, root: Array, slopes: Array, noise: Structure) -> None:
+        self.slopes, self.noise = slopes, noise
+        m, size, _ = slopes.shape
+        squares, self.coef = np.empty((m, 3, size, size)), np.empty(slopes.shape)  # the second is A*
+        weights = (None, noise.precision) if isinstance(noise, Diagonals) else (self.weights, None)
+        self.is_finite = kernels.forward_models(root, slopes, *weights, squares, self.coef)
+        # AᵀΣ⁻¹A and Σ* of the whitened targets, and Σ* itself.
+        self.signal, self.posterior, self.residual = squares[:, 0], squares[:, 1], squares[:, 2]
+
+    @lazy
+    def weights(self) -> Array:
+        """AᵀΣ⁻¹, (m, L, D)."""
+        return gathered(self.noise.solve(self.slopes.mT).mT)
+
+
 class InverseLaw(Law):
-    """The forward model. Covariances here have divisor n, and `inflation` takes them to the paper's N - 1."""
+    """The forward model's law. Covariances here have divisor n, and `inflation` takes them to the paper's N - 1."""
 
-    def __init__(self, regression: TargetRegression, noise: Scaled, shrinkage_removed: bool = False) -> None:
+    def __init__(self, regression: TargetRegression, noise: Scaled) -> None:
         self.regression, self.noise = regression, noise
-        self.weights = noise.solve(regression.slopes.mT).mT  # AᵀΣ⁻¹
-        signal = self.weights @ regression.slopes.mT
-        self.signal = (signal + signal.mT) / 2  # AᵀΣ⁻¹A
-        self.posterior = np.linalg.inv(np.eye(signal.shape[1]) + self.signal)  # Σ* of the whitened targets
-        self.inflation = (regression.count / regression.degrees)[:, None, None]
-        gain, spread = self._unshrunk() if shrinkage_removed else (self.posterior, self.posterior)
-        root = regression.root
-        # A closure over `self` would be a cycle, which keeps every candidate's noise in memory until a collection.
-        residual = self.inflation * root @ spread @ root.mT
-        super().__init__(
-            Operators(signal.shape[1], root @ gain @ self.weights),
-            lambda: dense_covariances(residual),
-        )
+        self.forward = ForwardModel(regression.root, regression.slopes, noise)
+        if not self.forward.is_finite:
+            raise_overflow("X")
+        self.operator = Operators(regression.root.shape[1], self.forward.coef)
 
-    def _unshrunk(self) -> tuple[Array, Array]:
-        """The gain and residual covariance once the slopes' own noise is taken out of AᵀΣ⁻¹A."""
+    @lazy
+    def inflation(self) -> Array:
+        return (self.regression.count / self.regression.degrees)[:, None, None]
+
+    @lazy
+    def residual(self) -> Structure:
+        return dense_covariances(self.inflation * self.forward.residual)
+
+    def detach(self) -> None:
+        """This law never refers to the moments."""
+
+    def unshrunk_operator(self) -> Operators:
+        """For diagonal noise, the operator once the slopes' own noise is taken out of AᵀΣ⁻¹A."""
+        self.regression.require_rows(3)
         degrees = self.regression.degrees[:, None]
         excess = degrees / (degrees - self.regression.rank[:, None] - 2)  # the mean of Σ / Σ̂
-        estimated, vectors = np.linalg.eigh(self.signal)
+        estimated, vectors = np.linalg.eigh(self.forward.signal)
         true = np.maximum(estimated - excess * self.noise.rank[:, None] / degrees, 0)
-        gain = true * reciprocal(true**2 + excess * estimated)
-        return vectors * gain[:, None] @ vectors.mT, vectors * (1 - gain * true)[:, None] @ vectors.mT
+        gain = vectors * (true * reciprocal(true**2 + excess * estimated))[:, None] @ vectors.mT
+        return Operators(self.operator.n_outputs, self.regression.root @ gain @ self.forward.weights)
 
     def project(self, table: Table, mean: Array) -> tuple[Array, Array]:
         """AᵀΣ⁻¹x (1, L, t) and xᵀΣ⁻¹x (1, t) for the table's rows less `mean`, for a stack of one."""
+        noise, weights = self.noise, self.forward.weights[0]
 
         def on_rows(rows: Array) -> Array:
-            if isinstance(self.noise.inner, Identities):
-                return project_centered(rows, mean, self.weights[0], self.noise.inverse_scale[0] ** 2)
-            with np.errstate(invalid="ignore", over="ignore"):
-                columns = np.subtract(rows.T, mean[:, None], order="C")
-                return np.column_stack([(self.weights[0] @ columns).T, self.noise.mahalanobis(columns[None])[0]])
+            if isinstance(noise, Diagonals):
+                return project_centered(rows, mean, weights, noise.precision[0])
+            columns = gathered(rows.T[None], mean[None])
+            return np.column_stack([(weights @ columns[0]).T, noise.mahalanobis(columns)[0]])
 
-        if table.in_memory and isinstance(self.noise.inner, Identities):
-            sums = on_rows(table.blocks[0])
-        else:
-            sums = np.concatenate(list(table.map_rows(lambda rows: on_rows(rows[0]), np.arange(table.n_rows)[None])))
-        if not np.isfinite(sums).all():
+        if not (table.in_memory and isinstance(noise, Diagonals)):
+            sums = table.per_row(on_rows)
+        elif not is_finite(sums := on_rows(table.blocks[0])):
             table.explain_failure()
         return sums.T[None, :-1], sums.T[None, -1]
 
     def misfit(self, projections: Array, squared_norms: Array) -> Array:
         """rᵀΣ⁻¹r for r = x - A m, from AᵀΣ⁻¹x (m, L, t) and xᵀΣ⁻¹x (m, t)."""
-        return _misfit(self.signal, self.posterior @ projections, projections, squared_norms)
+        return np.maximum(squared_norms - column_dots(projections, self._explaining @ projections), 0)
+
+    @lazy
+    def _explaining(self) -> Array:
+        """2 S - S M S for S = (I + M)⁻¹."""
+        return self.forward.posterior + self.forward.posterior @ self.forward.posterior
 
     def distance(self, columns: Array, errors: Array) -> Array:
         features = columns[:, : -self.operator.n_outputs]
-        return self.misfit(self.weights @ features, self.noise.mahalanobis(features))
+        return self.misfit(self.forward.weights @ features, self.noise.mahalanobis(features))
 
-    def region_covariances(self, projections: Array, squared_norms: Array) -> Array:
-        """The paper's Ω + Σ* for each of t rows, (t, L, L), for a stack of one."""
-        root, posterior, signal = self.regression.root[0], self.posterior[0], self.signal[0]
-        v = 1 / self.regression.count[0]
+    def regions(self, projections: Array, squared_norms: Array) -> tuple[Array, Array]:
+        """For a stack of one, each of t rows' centre (t, L) and the band (t, L, L) of the paper's Ω + Σ*."""
+        outer, fixed = self._region_terms
+        centers = projections[0].T @ outer.T
+        white = self.forward.posterior @ projections
+        factors = np.ones((len(centers), 3))
+        factors[:, 1], factors[:, 2] = self.misfit(projections, squared_norms), column_dots(white, white)
+        bands = (factors @ fixed).reshape(len(centers), len(outer), len(outer))
         # For whitened targets A* r = Σ* m, so both cross terms are Σ* m mᵀ Σ*.
-        centers = (posterior @ projections[0]).T
-        misfit, leverage = self.misfit(projections, squared_norms)[0], np.sum(centers**2, axis=1)
-        outer = root @ posterior
-        pulled = centers @ outer.T
-        omega = (
-            misfit[:, None, None] * (outer @ outer.T)
-            + leverage[:, None, None] * (outer @ signal @ outer.T)
-            - 2 * pulled[:, :, None] * pulled[:, None]
-        )
-        return self.inflation[0] * (outer @ root.T + v * omega)
+        pulled = white.mT @ outer.T
+        return centers, add_outer(bands, 1, pulled[0, :, None], -2 / self.regression.degrees.item())
 
-
-def _misfit(signal: Array, centers: Array, projections: Array, squared_norms: Array) -> Array:
-    return np.maximum(squared_norms + column_dots(centers, signal @ centers - 2 * projections), 0)
+    @lazy
+    def _region_terms(self) -> tuple[Array, Array]:
+        """The map from projections to centres, and the flattened bands that 1, the misfit and the leverage multiply."""
+        outer, v = self.regression.root[0] @ self.forward.posterior[0], 1 / self.regression.degrees.item()
+        terms = [self.inflation[0] * self.forward.residual[0], v * outer @ outer.T]
+        terms.append(v * outer @ self.forward.signal[0] @ outer.T)
+        return outer, from_dense(np.array(terms), len(outer)).reshape(3, -1)
 
 
 @dataclass(frozen=True)
 class Inverse(Model):
     noise: Regulariser
     n_responses: int
-    shrinkage_removed: bool = False  # by the closed form for diagonal noise
 
     @property
     def reach(self) -> Reach:
-        return self.noise.reach | Reach(n_targets=self.n_responses)
+        lags, _, gram, rows = self.noise.reach
+        return Reach(lags, self.n_responses, gram, rows)
 
     def law(self, moments: Moments) -> InverseLaw:
         regression, residuals = regress_on_targets(moments)
-        needed = regression.rank + moments.centered + (3 if self.shrinkage_removed else 1)
-        if (moments.count < needed).any():
-            raise TooFewRows(
-                f"Inverse regression on {regression.rank.max()} independent targets needs at least {needed.max()} "
-                f"training rows, but has {moments.count.min():g} (n_samples, less those that `cv` holds out). "
-                "Pass more rows or fewer targets."
-            )
-        return InverseLaw(regression, self.noise(residuals), self.shrinkage_removed)
+        regression.require_rows(1)
+        return InverseLaw(regression, self.noise(residuals))
 
     def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
         if not isinstance(self.noise, Diagonal):
             return None
-        regression, residuals = regress_on_targets(whole)
-        features, targets = table.blocks
-        n, d = features.shape
-        white = (targets - whole.mean[0, d:]) @ regression.whitener[0].T
-        kept = 1 - (whole.centered + np.sum(white**2, axis=1)) / n
-        if kept.min() < 1e-8 or n < regression.rank[0] + whole.centered + 2:
-            return None  # some row alone spans a direction of the targets, or the folds leave no residual
-
-        size = self.n_responses + 1
-        sums = np.zeros((n, size * (size + 1) // 2))
-        source, pairs = kernels.Rows((features,), whole.mean[0]), np.hstack([white, white / n])
-        arguments = (source, regression.slopes[0], n * residuals.variance[0], pairs, 1 / kept)
-        over_rows(lambda start, stop: kernels.leave_one_out_sums(*arguments, start, stop, sums), features.shape)
-        grams = np.empty((n, size, size))
-        lower, upper = np.tril_indices(size)
-        grams[:, lower, upper] = grams[:, upper, lower] = (n - 1) * sums
-
-        # Without row i the mean moves away from it, which stretches its centred values.
-        stretch = n / (n - 1) if whole.centered else 1
-        signal, projections = grams[:, :-1, :-1], stretch * grams[:, :-1, -1:]
-        target_covariance = (n * np.eye(size - 1) - stretch * white[:, :, None] * white[:, None]) / (n - 1)
-        centers = np.linalg.solve(np.linalg.inv(target_covariance) + signal, projections)
-        errors = (stretch * white - centers[:, :, 0]) @ regression.root[0].T
-        return errors, _misfit(signal, centers, projections, stretch**2 * grams[:, -1:, -1])[:, 0]
+        (root, whitener, rank, slopes, *_), residuals = regress_on_targets(whole)
+        if table.n_rows < rank[0] + whole.centered + 2:
+            return None  # the folds leave no residual
+        errors, misfits = np.empty((table.n_rows, self.n_responses)), np.empty(table.n_rows)
+        source = kernels.Rows(table.blocks, whole.mean[0])
+        kernel = kernels.LeaveOneOut(
+            source, whole.centered, root, whitener, slopes, residuals.variance, errors, misfits
+        )
+        step = min(rows_per_task(table.n_columns), max(2**16 // self.n_responses**2, 8))
+        return (errors, misfits) if fill_ranges(kernel.fill, table.n_rows, step) else None

@@ -1,15 +1,20 @@
 """The map between the parameters of an inverse regression and those of the forward one."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from .._kernels import kernels
 from .._typing import Array, ArrayLike
-from .._validation import as_floats
-from ..linalg.band import Identities
+from .._validation import as_doubles, as_floats, check_finite, raise_not_finite
+from ..linalg.band import Bands, Diagonals
+from ..linalg.dense import whitening
+from ..linalg.entries import from_dense
 from ..linalg.low_rank import LowRankUpdate
-from ..linalg.public_matrix import StructuredMatrix, SymmetricBand
-from ..linalg.structure import Scaled
+from ..linalg.public_matrix import StructuredMatrix
+from ..linalg.structure import Structure
+from .inverse import ForwardModel
 
 
 def invert_regression(coef: ArrayLike, input_covariance: Any, noise_covariance: Any) -> tuple[Array, Any, Any]:
@@ -43,43 +48,60 @@ def invert_regression(coef: ArrayLike, input_covariance: Any, noise_covariance: 
     >>> coef.round(3), residual.round(3)
     (array([[0.333, 0.333]]), array([[0.333]]))
     """
-    slopes = as_floats("coef", coef)
+    slopes = as_doubles("coef", coef)
     if slopes.ndim != 2 or slopes.size == 0:
         raise ValueError(f"`coef` must have shape (outputs, inputs), but has shape {slopes.shape}.")
-    inputs = _as_matrix("input_covariance", input_covariance, slopes.shape[1])
-    noise = _as_matrix("noise_covariance", noise_covariance, slopes.shape[0])
-    if slopes.shape[0] >= slopes.shape[1]:
-        root = inputs.colorize(np.eye(slopes.shape[1]))
-        loadings = (root.T @ slopes.T).T  # in column order, so that scaling its rows runs along memory
-        weights = noise.solve(loadings)
-        posterior = root @ np.linalg.inv(np.eye(len(root)) + loadings.T @ weights)
-        outputs = StructuredMatrix(LowRankUpdate(noise._stack, loadings[None]), len(slopes))
-        is_compact = _is_compact(noise_covariance) and slopes.shape[0] > slopes.shape[1]
-        return posterior @ weights.T, outputs if is_compact else outputs.to_dense(), posterior @ root.T
+    n_outputs, n_inputs = slopes.shape
+    inputs = _as_covariance("input_covariance", input_covariance, n_inputs)
+    noise = _as_covariance("noise_covariance", noise_covariance, n_outputs)
+    if n_outputs < n_inputs:
+        check_finite("coef", slopes)
+        return _invert_through_outputs(slopes, inputs, noise)
 
-    cross = inputs @ slopes.T
-    dense_outputs = noise.to_dense() + slopes @ cross
-    factor = np.linalg.cholesky(dense_outputs)
-    removed = np.linalg.solve(factor, cross.T).T
-    residual = StructuredMatrix(LowRankUpdate(inputs._stack, removed[None], sign=-1), len(cross))
-    forward = np.linalg.solve(factor.T, removed.T).T
-    return forward, dense_outputs, residual if _is_compact(input_covariance) else residual.to_dense()
+    root = inputs if isinstance(inputs, np.ndarray) else inputs.colorize(np.eye(n_inputs)[None])
+    structure = _as_structure(noise)
+    with np.errstate(invalid="ignore", over="ignore"):
+        forward = ForwardModel(root, root.mT @ slopes.T, structure)
+    if not forward.is_finite:
+        raise_not_finite("coef", slopes)
+    outputs = StructuredMatrix(LowRankUpdate(structure, forward.slopes.mT))
+    is_compact = structure is noise and n_outputs > n_inputs
+    return forward.coef[0], outputs if is_compact else outputs.to_dense(), forward.residual[0]
 
 
-def _is_compact(covariance: Any) -> bool:
-    return isinstance(covariance, StructuredMatrix) or np.ndim(covariance) == 1
+def _invert_through_outputs(
+    slopes: Array, inputs: Structure | Array, noise: Structure | Array
+) -> tuple[Array, Any, Any]:
+    """For fewer outputs than inputs, the small matrix to invert is Γ*."""
+    structure = _as_structure(inputs)
+    cross = structure.multiply(slopes.T[None])[0].T
+    outputs = StructuredMatrix(_as_structure(noise)).to_dense() + cross @ slopes.T
+    whitener = whitening(outputs[None], outputs.diagonal()[None], least_share=0).whitener[0]
+    removed = whitener @ cross
+    residual = StructuredMatrix(LowRankUpdate(structure, removed.T[None], sign=-1))
+    return removed.T @ whitener, outputs, residual if structure is inputs else residual.to_dense()
 
 
-def _as_matrix(name: str, covariance: Any, order: int) -> StructuredMatrix:
-    matrix = covariance if isinstance(covariance, StructuredMatrix) else as_floats(name, covariance)
+def _as_structure(covariance: Structure | Array) -> Structure:
+    if isinstance(covariance, Structure):
+        return covariance
+    return Bands(from_dense(covariance @ covariance.mT, covariance.shape[1]))
+
+
+def _as_covariance(name: str, given: Any, order: int) -> Structure | Array:
+    """A stack of one: a structure for what is compact, and a square root for what is dense."""
+    matrix = given if isinstance(given, StructuredMatrix) else as_floats(name, given)
     if matrix.shape not in ((order,), (order, order)):
         raise ValueError(f"`{name}` must have shape ({order}, {order}) or ({order},), but has {matrix.shape}.")
-    if matrix.ndim == 1 and np.min(matrix) > 0:
-        return StructuredMatrix(Scaled(Identities((1, order)), np.sqrt(matrix)[None]), order)
-    try:
-        if not isinstance(matrix, StructuredMatrix):
-            matrix = SymmetricBand(matrix[None]) if matrix.ndim == 1 else SymmetricBand.from_dense(matrix, order)
-        matrix.logdet  # noqa: B018
-    except ValueError as error:
-        raise np.linalg.LinAlgError(f"`{name}` must be symmetric and positive definite: {error}") from error
-    return matrix
+    if isinstance(matrix, StructuredMatrix):
+        with suppress(np.linalg.LinAlgError):
+            if np.isfinite(matrix.logdet):
+                return matrix._stack
+    elif matrix.ndim == 1:
+        if matrix.min() > 0:
+            return Diagonals(matrix[None].copy())
+    elif kernels.is_symmetric(matrix, order):
+        factors = whitening(matrix[None], matrix.diagonal()[None], least_share=0)
+        if factors.rank[0] == order:
+            return factors.root
+    raise np.linalg.LinAlgError(f"`{name}` must be symmetric and positive definite. Add a little to its diagonal.")

@@ -8,9 +8,11 @@ from scipy.linalg import lapack
 from .._lazy import lazy
 from .._typing import Array
 from ..linalg.band import dense_covariances
+from ..linalg.dense import reciprocal
+from ..linalg.gram import Gram
 from ..linalg.operator import Operators
-from ..linalg.ridge import Ridges, Spectrum
-from ..linalg.structure import Law, Scaled, Structure, reciprocal
+from ..linalg.ridge import Ridges
+from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
 from ..moments.table import Table
 from .model import Model
@@ -42,7 +44,7 @@ class RowModel(Model):
                 return dense_covariances(errors.mT @ errors)
             # With more responses than rows that matrix is singular, so it is averaged with its diagonal.
             scale = np.linalg.norm(errors, axis=1)
-            return Scaled(Ridges(Spectrum(errors * reciprocal(scale)[:, None]), 1.0), scale / np.sqrt(2))
+            return Scaled(Ridges(Gram(errors * reciprocal(scale)[:, None]), 1.0), scale / np.sqrt(2))
 
         return Law(operator, residual)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array
-from ..linalg.band import Identities
+from ..linalg.band import Diagonals
 from ..linalg.operator import Operators
 from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
@@ -70,12 +70,13 @@ class MeanOnly(Model):
         return Reach()
 
     def law(self, moments: Moments) -> Law:
-        scale = np.sqrt(moments.variance[:, -self.n_responses :])
-        return Law(Operators.zero(*scale.shape), lambda: Scaled(Identities(scale.shape), scale))
+        variance = moments.variance[:, -self.n_responses :]
+        return Law(Operators.zero(*variance.shape), lambda: Diagonals(variance))
 
 
 def without_constants(residual: Structure, moments: Moments) -> Structure:
     """A residual covariance that is zero for constant responses, whatever was added to its diagonal."""
     assert isinstance(residual, Scaled)
-    variance = moments.variance[:, -residual.scale.shape[1] :]
-    return residual if variance.all() else Scaled(residual.inner, residual.scale * (variance > 0))
+    if moments.all_vary:
+        return residual
+    return Scaled(residual.inner, residual.scale * (moments.variance[:, -residual.shape[1] :] > 0))

@@ -7,20 +7,13 @@ import numpy as np
 
 from .._typing import Array, Taper
 from ..linalg.autoregression import Autoregressions
-from ..linalg.band import Bands, Identities
-from ..linalg.entries import add_outer, reweigh, taper_weights
+from ..linalg.band import Bands, Diagonals
+from ..linalg.dense import gathered
+from ..linalg.entries import add_outer, flat_weights, reweigh, taper_weights
 from ..linalg.low_rank import LowRankUpdate
 from ..linalg.ridge import Ridges
 from ..linalg.structure import Scaled, Structure
 from ..moments.moments import Moments, Reach
-
-
-class Regularised(Scaled):
-    """A regulariser's result, with what it added to the diagonal, (m,)."""
-
-    def __init__(self, inner: Structure, scale: Array, shift: Array) -> None:
-        super().__init__(inner, scale)
-        self.shift = shift
 
 
 class Regulariser(ABC):
@@ -29,7 +22,7 @@ class Regulariser(ABC):
     def reach(self) -> Reach: ...
 
     @abstractmethod
-    def __call__(self, moments: Moments) -> Regularised: ...
+    def __call__(self, moments: Moments) -> Scaled: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +35,16 @@ class Standardizable(Regulariser):
     def _structure(self, moments: Moments) -> tuple[Structure, Array | float]:
         """The structured matrices, and what was added to their diagonals."""
 
-    def __call__(self, moments: Moments) -> Regularised:
+    def __call__(self, moments: Moments) -> Scaled:
+        return self.with_shift(moments)[0]
+
+    def with_shift(self, moments: Moments) -> tuple[Scaled, Array | float]:
+        """The covariances, and what was added to their diagonals."""
         rescaled, scale = moments.rescaled(self.standardize)
-        structure, added = self._structure(rescaled)
-        shift = np.zeros(len(scale)) + added
+        structure, shift = self._structure(rescaled)
         if self.standardize:
-            scale = scale / np.sqrt(1 + shift)[:, None]  # which keeps the sample's variances
-        return Regularised(structure, scale, shift)
+            scale = scale / np.sqrt(1 + shift).reshape(-1, 1)  # which keeps the sample's variances
+        return Scaled(structure, scale), shift
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class Tapering(Standardizable):
 
     @property
     def reach(self) -> Reach:
-        return Reach(self.k - (self.taper is not None), rows=self.n_factors > 0)
+        return Reach(self.k - (self.taper is not None), gram=self.n_factors > 0)
 
     def tapered(self, moments: Moments) -> Bands:
         """The band before its adjustment."""
@@ -70,7 +66,7 @@ class Tapering(Standardizable):
         def make() -> Bands:
             band = self._factors(moments)[1] if self.n_factors else moments.band
             if self.taper is None:
-                return Bands(reweigh(band, np.ones(min(self.k + 1, band.shape[2]))))
+                return Bands(reweigh(band, flat_weights(min(self.k + 1, band.shape[2]))))
             return Bands(reweigh(band, taper_weights(self.taper, self.k, band.shape[2])))
 
         return moments.shared("tapered", (self.k, self.n_factors, self.taper), make)
@@ -79,8 +75,8 @@ class Tapering(Standardizable):
         """The loadings (m, p, r) and the band that they leave."""
 
         def make() -> tuple[Array, Array]:
-            loadings = moments.spectrum.leading_loadings(self.n_factors)
-            return np.ascontiguousarray(loadings.mT), add_outer(moments.band, 1, loadings, -1)
+            loadings = moments.gram.loadings(self.n_factors)
+            return gathered(loadings.mT), add_outer(moments.band, 1, loadings, -1)
 
         return moments.shared("factors", self.n_factors, make)
 
@@ -113,23 +109,22 @@ class DualMLE(Standardizable):
 
     @property
     def reach(self) -> Reach:
-        return Reach(self.k, rows=True)
+        return Reach(self.k, gram=True)
 
     def _structure(self, moments: Moments) -> tuple[Structure, float]:
         precision = moments.shared("precision", self.ridge, lambda: self._precision_band(moments))
         return Autoregressions.matching(precision, min(self.k + 1, precision.shape[2])).precision, self.ridge
 
     def _precision_band(self, moments: Moments) -> Array:
-        values, loadings = moments.spectrum.values, moments.spectrum.loadings
-        identity = np.zeros((1, *moments.band.shape[1:]))
-        identity[:, :, 0] = 1
-        if self.ridge > 0:
-            return add_outer(
-                identity, 1 / self.ridge, loadings / np.sqrt(values + self.ridge)[:, :, None], -1 / self.ridge
-            )
-        if moments.spectrum.is_wide or (values[:, -1] <= 1e-12 * values[:, 0]).any():
+        gram, identity = moments.gram, np.zeros((1, *moments.band.shape[1:]))
+        if self.ridge == 0 and (gram.is_wide or (gram.values[:, -1] <= 1e-12 * gram.values[:, 0]).any()):
             raise np.linalg.LinAlgError("`ridge` is 0, but the sample covariance is singular. Pass a positive `ridge`.")
-        return add_outer(identity, 0, loadings / values[:, :, None], 1)
+        basis, weights, _ = gram.inverse(self.ridge)
+        root = gathered(basis, scales=np.sqrt(weights))
+        if not gram.is_wide:
+            return add_outer(identity, 0, root, 1)
+        identity[:, :, 0] = 1
+        return add_outer(identity, 1 / self.ridge, root @ gram.rows, -1 / self.ridge)
 
 
 @dataclass(frozen=True)
@@ -140,10 +135,10 @@ class Ridge(Standardizable):
 
     @property
     def reach(self) -> Reach:
-        return Reach(rows=True)
+        return Reach(gram=True)
 
     def _structure(self, moments: Moments) -> tuple[Structure, float]:
-        return Ridges(moments.spectrum, self.ridge), self.ridge
+        return Ridges(moments.gram, self.ridge), self.ridge
 
 
 @dataclass(frozen=True)
@@ -154,5 +149,5 @@ class Diagonal(Regulariser):
     def reach(self) -> Reach:
         return Reach()
 
-    def __call__(self, moments: Moments) -> Regularised:
-        return Regularised(Identities(moments.mean.shape), np.sqrt(moments.variance), np.zeros(len(moments.count)))
+    def __call__(self, moments: Moments) -> Scaled:
+        return Diagonals(moments.variance)

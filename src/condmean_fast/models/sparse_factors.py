@@ -8,8 +8,9 @@ from .._kernels import kernels
 from .._memory import slices
 from .._parallel import imap
 from .._typing import Array
+from ..linalg.dense import reciprocal
 from ..linalg.operator import Operators
-from ..linalg.structure import Law, reciprocal
+from ..linalg.structure import Law
 from ..moments.moments import Moments
 from .least_squares import RowModel
 

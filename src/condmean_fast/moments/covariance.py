@@ -2,11 +2,9 @@
 
 from typing import Self
 
-import numpy as np
-
 from .._typing import Array, ArrayLike, Taper
 from .._validation import as_flag, as_floats, as_integer, as_number, as_rows, check_row_count
-from ..linalg.entries import reweigh, taper_weights
+from ..linalg.entries import flat_weights, reweigh, taper_weights
 from ..linalg.public_matrix import SymmetricBand
 from .moments import Moments, Reach, merge
 from .table import Table, make_table
@@ -152,7 +150,7 @@ class BandMoments:
     def covariance(self, ddof: float = 0) -> SymmetricBand:
         """The band so far, with divisor `count - ddof`."""
         band = self._so_far().band
-        return SymmetricBand._own(reweigh(band, np.full(band.shape[2], _correction(self.count, ddof))))
+        return SymmetricBand._own(reweigh(band, _correction(self.count, ddof) * flat_weights(band.shape[2])))
 
     def _so_far(self) -> Moments:
         if self._moments is None:
@@ -184,7 +182,7 @@ def _covariance(
     correction = _correction(table.n_rows if weights is None else weights.sum(), ddof)
     band = table.moments(Reach(width - 1), center, None, weights, _as_thread_count(n_threads)).band
     if lag_weights is not None or correction != 1:
-        reweigh(band, correction * (np.ones(width) if lag_weights is None else lag_weights), out=band)
+        reweigh(band, correction * (flat_weights(width) if lag_weights is None else lag_weights), out=band)
     return SymmetricBand._own(band)
 
 

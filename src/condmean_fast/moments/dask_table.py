@@ -60,7 +60,7 @@ class DaskTable(Table):
         return Moments(
             strips[0].count,
             np.concatenate([strip.mean[:, :size] for strip, size in pairs], axis=1),
-            reweigh(band, np.ones(lags + 1), out=band),
+            reweigh(band, out=band),
             np.concatenate([strip.border[:, :, :size] for strip, size in pairs], axis=2),
             center,
         )
@@ -83,6 +83,11 @@ class DaskTable(Table):
         shipped = dask.delayed(function, traverse=False)
         with dask.config.set(_UNFUSED):
             return iter(dask.compute(*(shipped(chunk[None]) for chunk in chunks.to_delayed().ravel())))
+
+    def _over_runs(self, function: Callable[[Array], Array]) -> Array:
+        names = self.names  # the workers must not receive this table
+        parts = self.map_rows(lambda rows: Table((rows[0],), names)._over_runs(function), np.arange(self.n_rows)[None])
+        return np.concatenate(list(parts))
 
 
 def whole_rows(array: Any) -> Any:

@@ -1,6 +1,6 @@
 """Splits of the rows, and the moments of their training parts in stacks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,68 +26,81 @@ class Split:
 
 @dataclass(frozen=True)
 class FoldBatch:
-    """m folds: their training moments, and their test rows (m, t), of which `valid` marks all but the padding."""
+    """m folds: their training moments, and their test rows (m, t), of which `valid` marks all but any padding."""
 
     moments: Moments
     test: Array
-    valid: Array
+    valid: Array | None
+
+    def unpadded(self, values: Array) -> Array:
+        """Results (m, t, ...) as one list of held-out rows."""
+        return values.reshape(-1, *values.shape[2:]) if self.valid is None else values[self.valid]
 
 
 class Folds:
     """The splits of one table. Held-out results list the test rows of each fold in turn, as `rows` does."""
 
-    def __init__(self, rows: Array, sizes: Array, n_rows: int, trains: Sequence[Array | None] = ()) -> None:
-        """Without `trains`, each fold trains on all the rows that it does not test."""
-        self.rows, self.sizes, self._trains = rows, sizes, trains
-        self._starts = np.cumsum(sizes) - sizes
-        given = [len(train) for train in trains if train is not None]
-        self.leaves_one_out = not given and len(rows) == len(sizes)
-        self.fewest_training_rows = min([n_rows - int(sizes.max()), *given])
+    def __init__(self, rows: Array | None, edges: Array, trains: Sequence[Array | None] = ()) -> None:
+        """Fold f tests rows[edges[f]:edges[f + 1]], where None stands for all the rows in order.
+
+        Without `trains`, each fold trains on all the rows that it does not test.
+        """
+        self.is_in_order = rows is None
+        self.rows = np.arange(edges[-1]) if rows is None else rows
+        self.sizes, self._edges, self._trains = edges[1:] - edges[:-1], edges, trains
+        self._train_sizes = [len(train) for train in trains if train is not None]
+        self.leaves_one_out = not self._train_sizes and len(self.rows) == len(self.sizes)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def fewest_training_rows(self, n_rows: int) -> int:
+        return min([n_rows - (1 if self.leaves_one_out else int(self.sizes.max())), *self._train_sizes])
+
+    @property
+    def tested(self) -> tuple[Array, Array | slice]:
+        """Each tested row once, in order, and where `rows` first lists it."""
+        return (self.rows, slice(None)) if self.is_in_order else np.unique(self.rows, return_index=True)
+
     def split(self, fold: int) -> Split:
-        start = self._starts[fold]
-        return Split(self.rows[start : start + self.sizes[fold]], self._trains[fold] if self._trains else None)
+        return Split(self.rows[self._edges[fold] : self._edges[fold + 1]], self._trains[fold] if self._trains else None)
 
     def totals(self, values: Array) -> Array:
         """Sum held-out results, along their first axis, within each fold."""
-        return np.add.reduceat(values, self._starts)
+        return np.add.reduceat(values, self._edges[:-1])
 
-    def batches(self, table: Table, whole: Moments, reach: Reach) -> list[Callable[[], FoldBatch]]:
-        """Functions that each build a batch of bounded size, so that workers can build their own."""
+    def batches(self, table: Table, reach: Reach) -> list[slice]:
+        """Runs of folds whose moments have a bounded size."""
         n_batches = len(self)
         if table.in_memory:
             size = 8 * reach.floats(table.n_rows, table.n_columns)
             # A few dozen folds already share out the cost of Python, and small batches stay in cache.
             n_batches = -(-n_batches // max(min(BATCH_BYTES // size, 48), BATCH_BYTES // 8 // size, 1))
-        parts = slices(len(self), -(-len(self) // n_batches))
-        return [lambda part=part: self.batch(table, whole, reach, part) for part in parts]  # type: ignore[misc]
+        return slices(len(self), -(-len(self) // n_batches))
 
     def batch(self, table: Table, whole: Moments, reach: Reach, part: slice) -> FoldBatch:
-        splits, sizes = [self.split(fold) for fold in range(part.start, part.stop)], self.sizes[part]
+        rows, sizes = self.rows[self._edges[part.start] : self._edges[part.stop]], self.sizes[part]
         valid = np.arange(sizes.max()) < sizes[:, None]
         test = np.zeros(valid.shape, dtype=np.intp)
-        test[valid] = np.concatenate([split.test for split in splits])
+        test[valid] = rows
 
-        def from_rows(split: Split) -> Moments:
-            return table.moments(reach, whole.centered, split.training_rows(table.n_rows))
+        def training_rows(fold: int) -> Array:
+            return self.split(fold).training_rows(table.n_rows)
 
         def by_removal(split: Split) -> Moments:
             if split.train is not None:
-                return from_rows(split)
+                return table.moments(reach, whole.centered, split.train)
             return whole.merged(table.moments(reach, whole.centered, split.test), sign=-1)
 
+        folds = range(part.start, part.stop)
         if self.leaves_one_out and table.in_memory:
-            moments = whole.without_each(table.take(test[:, 0]))
+            moments = whole.without_each(table.take(rows))
         else:
-            moments = Moments.stacked([by_removal(split) for split in splits])
+            moments = Moments.stacked([by_removal(self.split(fold)) for fold in folds])
         least = _CANCELLATION * whole.variance + _OFFSET * whole.mean**2 * (whole.variance > 0)
-        lost = (moments.band[:, :, 0] < least).any(axis=1)
-        for i in np.flatnonzero(lost).tolist():
-            exact = from_rows(splits[i])
+        for i in np.flatnonzero((moments.band[:, :, 0] < least).any(axis=1)).tolist():
+            exact = table.moments(reach, whole.centered, training_rows(folds[i]))
             moments.mean[i], moments.band[i], moments.border[i] = exact.mean[0], exact.band[0], exact.border[0]
         if reach.rows:
-            table.add_rows(moments, [split.training_rows(table.n_rows) for split in splits])
-        return FoldBatch(moments, test, valid)
+            table.add_rows(moments, [training_rows(fold) for fold in folds])
+        return FoldBatch(moments, test, None if len(rows) == test.size else valid)

@@ -1,33 +1,45 @@
 """What models read instead of rows."""
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from .._kernels import kernels
 from .._lazy import lazy
 from .._typing import Array
-from ..linalg.entries import add_outer, reweigh
-from ..linalg.ridge import Spectrum
-from ..linalg.structure import reciprocal
+from ..linalg.dense import reciprocal
+from ..linalg.entries import add_outer, correlations, reweigh, to_dense
+from ..linalg.gram import Gram
 
 Shared = TypeVar("Shared")
 
 # Values that differ by less than this share of their size count as equal.
-ROUNDING = 16 * np.finfo(np.float64).eps
+ROUNDING = 16 * sys.float_info.epsilon
 
 
-@dataclass(frozen=True)
-class Reach:
-    """What a model needs: the covariances up to a lag, those with the last `n_targets` columns, and the rows."""
+class Reach(NamedTuple):
+    """What a model needs: the covariances up to a lag, those with the last `n_targets` columns, all, or the rows."""
 
     lags: int = 0
     n_targets: int = 0
+    gram: bool = False
     rows: bool = False
 
     def __or__(self, other: "Reach") -> "Reach":
-        return Reach(max(self.lags, other.lags), max(self.n_targets, other.n_targets), self.rows or other.rows)
+        return Reach(*map(max, self, other))
+
+    @property
+    def is_dense(self) -> bool:
+        return self.gram or self.rows
+
+    def at(self, n_rows: int, n_columns: int) -> "Reach":
+        """What to gather from rows of this shape. Many rows give `gram` as a full band, which folds can downdate."""
+        if not self.gram or self.rows:
+            return self
+        return self._replace(lags=n_columns - 1) if n_rows >= 2 * n_columns else self._replace(rows=True)
 
     def floats(self, n_rows: int, n_columns: int) -> int:
         """The size of one sample's moments."""
@@ -45,6 +57,7 @@ class Moments:
     centered: bool
     rows: Array | None = None  # (m, n, p), centred and scaled so that rowsᵀ rows is the covariance
     _shared: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False, repr=False)
+    _varies: Array | None = field(default=None, init=False, repr=False)  # set if a unit variance stands for none
 
     @classmethod
     def of_band(cls, band: Array, count: Array, rows: Array | None = None) -> "Moments":
@@ -73,41 +86,51 @@ class Moments:
     @lazy
     def variance(self) -> Array:
         """(m, p), and exactly zero for a variable that is constant to rounding."""
-        variance = self.band[:, :, 0]
-        return variance * (variance > (ROUNDING * self.mean) ** 2)
+        out = np.empty(self.mean.shape)
+        kernels.variances(self.band, self.mean, ROUNDING, out)
+        return out
 
     @lazy
-    def spectrum(self) -> Spectrum:
-        assert self.rows is not None
-        return Spectrum(self.rows)
+    def all_vary(self) -> bool:
+        return np.count_nonzero(self.variance) == self.variance.size
+
+    @lazy
+    def gram(self) -> Gram:
+        if self.rows is not None:
+            return Gram(self.rows)
+        matrix = to_dense(self.band)
+        return Gram(None, matrix if self._varies is None else matrix * self._varies[:, None])
 
     def rescaled(self, standardize: bool) -> tuple["Moments", Array]:
         """The moments that a regulariser acts on, and the scales (m, p) that restore the data's units.
 
         Constant variables come out uncorrelated with all others.
         """
-        if not standardize and self.variance.all():
+        if not standardize and self.all_vary:
             return self, np.ones(self.mean.shape)
         return self.shared("rescaled", standardize, lambda: self._rescale(standardize))
 
     def _rescale(self, standardize: bool) -> tuple["Moments", Array]:
-        scale = np.sqrt(self.variance) if standardize else np.ones(self.mean.shape)
-        factor = reciprocal(scale) if standardize else np.sign(self.variance)
-        band = reweigh(self.band, np.ones(self.band.shape[2]), factor)
         if standardize:
-            band[:, :, 0] = 1
-        return Moments.of_band(band, self.count, None if self.rows is None else self.rows * factor[:, None]), scale
+            scale = np.sqrt(self.variance)
+            band = correlations(self.band, scale)
+        else:
+            scale, band = np.sign(self.variance), reweigh(self.band, scale=np.sign(self.variance))
+        rows = None if self.rows is None else self.rows * reciprocal(scale)[:, None]
+        rescaled = Moments.of_band(band, self.count, rows)
+        rescaled._varies = None if self.all_vary else self.variance > 0
+        return rescaled, scale if standardize else np.ones(scale.shape)
 
     def merged(self, other: "Moments", sign: int = 1) -> "Moments":
         """The moments of one sample with another's rows added or, for `sign=-1`, taken out."""
-        count = self.count + sign * other.count
-        ours, theirs = (self.count / count).item(), (sign * other.count / count).item()
-        step = other.mean - self.mean
-        band = other.band * (theirs / ours)
-        band += self.band
-        band = add_outer(band, ours, step[:, None], ours * theirs)
-        border = ours * self.border + theirs * other.border + ours * theirs * self._border_of(step)
-        return Moments(count, self.mean + theirs * step, band, border, self.centered)
+        count = self.count.item() + sign * other.count.item()
+        ours, theirs = self.count.item() / count, sign * other.count.item() / count
+        step, border = other.mean - self.mean, self.border
+        band = add_outer(self.band, ours, step[:, None], ours * theirs)
+        kernels.add_multiple(other.band.ravel(), theirs, band.ravel())
+        if border.size:
+            border = ours * border + theirs * other.border + ours * theirs * self._border_of(step)
+        return Moments(np.array([count]), self.mean + theirs * step, band, border, self.centered)
 
     def without_each(self, rows: Array) -> "Moments":
         """The moments of one sample without each of its `rows` (m, p) in turn, by a rank-one downdate."""

@@ -1,25 +1,25 @@
 """Products of a user's rows with a few long vectors."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._kernels import kernels
 from .._memory import BATCH_BYTES, require_floats, slices
-from .._parallel import imap
+from .._parallel import fill_ranges
 from .._typing import Array
-from .._validation import as_real, check_finite, is_dask, raise_overflow
+from .._validation import as_real, is_finite, raise_not_finite
 from ..linalg.operator import Operators
 
-# Beyond this many outputs BLAS repays the cost of packing.
-_FEW_OUTPUTS = 8
+# BLAS repays the cost of packing beyond this many outputs, and this many products.
+_FEW_OUTPUTS = 16
+_FEW_PRODUCTS = 2**16
 
 
 def apply_to_rows(operator: Operators, intercept: Array, rows: Any) -> Any:
     """The predictions (n, q) of a stack of one for the covariates `X`. They are lazy for a Dask array."""
     skipped = rows.shape[1] - operator.n_inputs
-    if not is_dask(rows):
+    if isinstance(rows, np.ndarray):
         return _predict(rows[:, skipped:], operator, intercept, (0, skipped))
     from .dask_table import whole_rows
 
@@ -34,41 +34,51 @@ def _predict(rows: Array, operator: Operators, intercept: Array, origin: tuple[i
     """Every column that is read reaches the products, so checking those few validates them all."""
     corner, term = operator.corner[0], operator.low_rank
     require_floats(len(rows) * len(intercept), "The prediction", "Predict fewer rows at a time.")
+    if term is None:
+        out = project(rows, corner, intercept)
+    else:
+        scores = project(rows, term.right[0], np.zeros(term.right.shape[1]))
+        out = None if scores is None else project(scores, term.left[0], intercept)
+        if out is not None and corner.size:
+            out[:, : len(corner)] += project(rows[:, -corner.shape[1] :], corner, np.zeros(len(corner)))
+    return raise_not_finite("X", rows, origin) if out is None else out
+
+
+def project(rows: Array, weights: Array, intercept: Array) -> Array | None:
+    """`intercept` plus, in its first columns, rows @ weights.T. None if that is not finite."""
+    out = np.empty((len(rows), len(intercept)))
+    if _suits_blas(rows, weights):
+        return out if _project_by_blas(rows, weights, intercept, out) else None
+    kernel = kernels.Projection(kernels.Rows((rows,)), np.ascontiguousarray(weights), None, intercept, out)
+    return out if fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1] + len(intercept))) else None
+
+
+def _suits_blas(rows: Array, weights: Array) -> bool:
+    if len(rows) * weights.size <= _FEW_PRODUCTS:
+        return False
+    is_column_major = rows.strides[0] == 8 and rows.strides[1] > 8 and rows.dtype == np.float64
+    return len(weights) > _FEW_OUTPUTS or rows.shape[1] < 16 or is_column_major or len(rows) < 3
+
+
+def _project_by_blas(rows: Array, weights: Array, intercept: Array, out: Array) -> bool:
+    """Other types than float64 are converted a few rows at a time."""
+    step = len(rows) if rows.dtype == np.float64 else max(BATCH_BYTES // (64 * rows.shape[1]), 16)
+    products = out[:, : len(weights)]
     with np.errstate(invalid="ignore", over="ignore"):
-        near = checked = project(rows[:, rows.shape[1] - corner.shape[1] :], corner)
-        if term:
-            checked = project(rows, term.right[0])
-            out = checked @ term.left[0].T
-            out += intercept
-        else:
-            out = np.empty((len(rows), len(intercept)))
-            out[:] = intercept
-        out[:, : len(corner)] += near
-    if not np.isfinite(checked).all():
-        check_finite("X", rows, origin)
-        raise_overflow("X")
-    return out
+        for part in slices(len(rows), step):
+            np.matmul(rows[part].astype(np.float64, copy=False), weights.T, out=products[part])
+        products += intercept[: len(weights)]
+    out[:, len(weights) :] = intercept[len(weights) :]
+    return is_finite(out)
 
 
-def project(rows: Array, weights: Array) -> Array:
-    """rows @ weights.T in float64, without converting all the rows at once."""
-    if 1 < len(weights) <= _FEW_OUTPUTS and rows.size >= 2**15 and rows.shape[1] >= 64:
-        return project_centered(rows, np.zeros(rows.shape[1]), weights)
-    if rows.dtype == np.float64 or not rows.size:
-        return rows @ weights.T
-    parts = slices(len(rows), max(BATCH_BYTES // (64 * rows.shape[1]), 16))
-    return np.concatenate([rows[part].astype(np.float64) @ weights.T for part in parts])
-
-
-def project_centered(rows: Array, mean: Array, weights: Array, square_weights: Array | None = None) -> Array:
+def project_centered(rows: Array, mean: Array, weights: Array, square_weights: Array) -> Array:
     """(rows - mean) @ weights.T and, as one more column, (rows - mean)² @ square_weights, in one pass."""
-    source, weights = kernels.Rows((rows,), mean), np.ascontiguousarray(weights)
-    out = np.zeros((len(rows), len(weights) + (square_weights is not None)))
-    over_rows(lambda start, stop: kernels.project(source, weights, square_weights, start, stop, out), rows.shape)
+    out = np.zeros((len(rows), len(weights) + 1))
+    kernel = kernels.Projection(kernels.Rows((rows,), mean), np.ascontiguousarray(weights), square_weights, None, out)
+    fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1]))
     return out
 
 
-def over_rows(kernel: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
-    """Run a kernel on ranges of rows, in threads."""
-    for _ in imap(lambda part: kernel(part.start, part.stop), slices(shape[0], max(2**22 // shape[1], 32))):
-        pass
+def rows_per_task(n_columns: int) -> int:
+    return max(2**21 // n_columns, 48)

@@ -1,45 +1,41 @@
 """A user's rows, read in place."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from .._kernels import kernels
-from .._memory import BATCH_BYTES, require_floats, slices
+from .._memory import BATCH_BYTES, require_floats, rows_in_cache, slices
 from .._typing import Array
-from .._validation import check_finite, is_dask, raise_overflow
+from .._validation import check_finite, is_finite, raise_overflow
 from .moments import Moments, Reach
 from .scan import NotFinite, scan
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
 class Table:
     """One array of rows, or covariates and responses side by side, never copied as a whole."""
 
-    blocks: tuple[Any, ...]
-    names: tuple[str, ...]
-    skipped: int = 0  # leading columns that are not read
-
     in_memory = True
 
-    @property
-    def n_rows(self) -> int:
-        return self.blocks[0].shape[0]
-
-    @property
-    def n_columns(self) -> int:
-        return sum(block.shape[1] for block in self.blocks)
+    def __init__(self, blocks: tuple[Any, ...], names: tuple[str, ...], skipped: int = 0) -> None:
+        self.blocks, self.names = blocks, names
+        self.skipped = skipped  # leading columns that are not read
+        self.n_rows: int = blocks[0].shape[0]
+        self.n_columns: int = blocks[0].shape[1] + (blocks[1].shape[1] if len(blocks) > 1 else 0)
 
     def tail(self, n_columns: int) -> Self:
         """The last columns, which take in all the responses."""
         skip = self.n_columns - n_columns
         if skip <= 0:
             return self
-        return replace(self, blocks=(self.blocks[0][:, skip:], *self.blocks[1:]), skipped=self.skipped + skip)
+        return type(self)((self.blocks[0][:, skip:], *self.blocks[1:]), self.names, self.skipped + skip)
+
+    def every(self, step: int) -> Self:
+        """Evenly spaced columns of each block."""
+        return type(self)(tuple(block[:, ::step] for block in self.blocks), self.names)
 
     def for_window(self, window: float) -> Self:
         """The responses and the last `window` covariates, or at least one."""
@@ -54,7 +50,7 @@ class Table:
         n_threads: int | None = None,
     ) -> Moments:
         """The mergeable moments of `rows`, or of all, as a stack of one. Raises at a value that is not finite."""
-        require_floats(Reach(reach.lags, reach.n_targets).floats(0, self.n_columns), "The band", "Pass a smaller `k`.")
+        require_floats(reach.floats(0, self.n_columns), "The band", "Pass a smaller `k`.")
         try:
             moments = self._scan(reach, center, rows, weights, n_threads)
         except NotFinite:
@@ -62,7 +58,8 @@ class Table:
         return moments or self.explain_failure()
 
     def moments_for(self, reach: Reach, center: bool) -> Moments:
-        """The moments of all the rows, with the rows themselves if `reach` asks for them."""
+        """The moments of all the rows, with the rows themselves if `reach` needs them at this shape."""
+        reach = reach.at(self.n_rows, self.n_columns)
         if reach.rows:
             self.check_rows_fit(self.n_rows)
         moments = self.moments(reach, center)
@@ -83,8 +80,10 @@ class Table:
     def _check_block(self, name: str, block: Any, first_column: int) -> None:
         check_finite(name, block, (0, first_column))
 
-    def take(self, rows: Array | slice) -> Array:
-        return np.concatenate([block[rows] for block in self.blocks], axis=-1, dtype=np.float64)
+    def take(self, rows: Array) -> Array:
+        out = np.empty((*rows.shape, self.n_columns))
+        kernels.copy_rows(kernels.Rows(self.blocks, None, rows.ravel()), out.reshape(-1, self.n_columns))
+        return out
 
     def check_rows_fit(self, n_rows: int) -> None:
         require_floats(
@@ -102,15 +101,30 @@ class Table:
 
     def reads_at_once(self, rows: Array) -> bool:
         """Whether `map_rows` calls its function just once, in this process."""
-        return self.in_memory and rows.shape[1] <= self._rows_per_call(rows)
+        return self.in_memory and rows.shape[1] <= self._rows_per_call(len(rows))
 
-    def _rows_per_call(self, rows: Array) -> int:
-        return max(BATCH_BYTES // (8 * len(rows) * self.n_columns), 1)
+    def _rows_per_call(self, n_samples: int) -> int:
+        return max(BATCH_BYTES // (8 * n_samples * self.n_columns), 1)
 
     def map_rows(self, function: Callable[[Array], Result], rows: Array) -> Iterator[Result]:
         """Call `function` on the (m, t) `rows` as (m, some of t, p) arrays of bounded size, in order."""
-        for part in slices(rows.shape[1], self._rows_per_call(rows)):
+        for part in slices(rows.shape[1], self._rows_per_call(len(rows))):
             yield function(self.take(rows[:, part]))
+
+    def per_row(self, function: Callable[[Array], Array]) -> Array:
+        """Join what `function` gives for runs of the only block's rows, as doubles. Raises unless that is finite."""
+        values = self._over_runs(function)
+        return values if is_finite(values) else self.explain_failure()
+
+    def _over_runs(self, function: Callable[[Array], Array]) -> Array:
+        def on_run(part: slice) -> Array:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return function(self.blocks[0][part].astype(np.float64, copy=False))
+
+        step = rows_in_cache(self.n_columns)
+        if step >= self.n_rows:
+            return on_run(slice(None))
+        return np.concatenate([on_run(part) for part in slices(self.n_rows, step)])
 
 
 def make_table(**blocks: Any) -> Table:
@@ -121,7 +135,7 @@ def make_table(**blocks: Any) -> Table:
             f"`{names[0]}` has {arrays[0].shape[0]} rows, but `{names[-1]}` has {arrays[-1].shape[0]}. "
             "Pass one row of each for every observation."
         )
-    if any(map(is_dask, arrays)):
+    if not (isinstance(arrays[0], np.ndarray) and isinstance(arrays[-1], np.ndarray)):
         from .dask_table import DaskTable
 
         return DaskTable(arrays, names)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._parallel import imap, threads_instead_of_blas, with_progress
 from .._typing import Array
+from ..linalg.dense import gathered
 from ..models.model import Model
 from ..moments.folds import Folds
 from ..moments.moments import Moments
@@ -30,7 +31,7 @@ def log_predictive_densities(
     def on_fold(fold: int) -> Array:
         batch = folds.batch(table, whole, plan.needs, slice(fold, fold + 1))
         columns = np.concatenate(list(table.map_rows(lambda rows: rows, batch.test)), axis=1).mT
-        columns = np.subtract(columns, batch.moments.mean[:, :, None], order="C")
+        columns = gathered(columns, batch.moments.mean)
 
         def log_totals(draws: Moments) -> Array:
             stacked = np.broadcast_to(columns, (len(draws.count), *columns.shape[1:]))

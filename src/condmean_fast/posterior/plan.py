@@ -1,6 +1,6 @@
 """The prior, and the choice of a sampler."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -63,12 +63,12 @@ def plan_sampling(
 ) -> SamplingPlan:
     check_choice("sampler", choice, ("auto", "exact", "windowed"))
     p, window = table.n_columns, 4 * (reach.lags + 1)
-    if choice == "windowed" and reach.rows:
+    if choice == "windowed" and reach.is_dense:
         raise ValueError(
             "sampler='windowed' yields only a band, but this covariance needs the whole of each draw "
             "(factors, ridge or the dual MLE). Pass sampler='exact'."
         )
-    if choice == "auto" and p > cheap_order and not reach.rows:
+    if choice == "auto" and p > cheap_order and not reach.is_dense:
         window = _sufficient_window(table, window, center)
         choice = "windowed" if window else choice
     if choice == "windowed":
@@ -88,7 +88,7 @@ def _sufficient_window(table: Table, window: int, center: bool) -> int:
     p, noise = table.n_columns, 2 / table.n_rows
     # A few evenly spaced columns stand for the distant lags.
     step = max(p // 256, 1)
-    spaced = replace(table, blocks=tuple(block[:, ::step] for block in table.blocks))
+    spaced = table.every(step)
     limit = max(window, min(_WIDEST_WINDOW, p // 8))
     while window <= limit and 2 * window < p:
         if _mean_square_correlation(table, 3 * window // 4, 5 * window // 4, center) < noise and (

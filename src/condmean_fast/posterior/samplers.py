@@ -9,9 +9,9 @@ import numpy as np
 from .._kernels import kernels
 from .._memory import BATCH_BYTES, slices
 from .._parallel import imap, threads_instead_of_blas, with_progress
+from .._random import fill_normals, seeded
 from .._typing import Array
-from ..linalg.entries import reweigh, to_dense
-from ..linalg.structure import reciprocal
+from ..linalg.entries import correlations, reweigh, to_dense
 from ..moments.moments import Moments, Reach
 
 Result = TypeVar("Result")
@@ -28,11 +28,9 @@ class Sampler(ABC):
 
     def __init__(self, scale_band: Array, spare: float, live: Array, reach: Reach, seed: tuple[int, ...]) -> None:
         self.order, self.spare, self.seed = len(scale_band), spare, seed
-        self.width, self.needs_roots = min(reach.lags + 1, self.order), reach.rows
+        self.width, self.needs_roots = min(reach.lags + 1, self.order), reach.is_dense
         self.scale = np.sqrt(scale_band[None, :, 0] * live)
-        correlation = reweigh(scale_band[None], np.ones(scale_band.shape[1]), reciprocal(self.scale))
-        correlation[:, :, 0] = 1
-        self._prepare(correlation)
+        self._prepare(correlations(scale_band[None], self.scale))
 
     @abstractmethod
     def _prepare(self, correlation: Array) -> None: ...
@@ -44,10 +42,10 @@ class Sampler(ABC):
     def draws(self, part: slice) -> Moments:
         """The draws of `part`, which starts a block, as if they were samples' moments."""
         blocks = range(part.start // self.block, -(-part.stop // self.block))
-        generators = [np.random.Generator(np.random.SFC64([*self.seed, block])) for block in blocks]
+        generators = [seeded(*self.seed, block) for block in blocks]
         bands, size = np.empty((len(blocks) * self.block, self.order, self.width)), part.stop - part.start
         roots, bands = self._draw(generators, bands), bands[:size]
-        reweigh(bands, np.ones(self.width), np.broadcast_to(self.scale, bands.shape[:2]), out=bands)
+        reweigh(bands, scale=np.broadcast_to(self.scale, bands.shape[:2]), out=bands)
         rows = None if roots is None else roots[:size].mT * self.scale
         return Moments.of_band(bands, np.full(size, float(self.order)), rows)
 
@@ -78,7 +76,7 @@ class ExactSampler(Sampler):
         p = self.order
         normals, chi_squares = np.empty((len(bands), p * (p - 1) // 2 + 1)), np.empty((len(bands), p))
         for rng, part in zip(generators, slices(len(bands), self.block), strict=True):
-            rng.standard_normal(out=normals[part])
+            fill_normals(rng, normals[part])
             chi_squares[part] = rng.chisquare(self.spare + np.arange(1, p + 1), (self.block, p))
         roots = np.zeros((len(bands) if self.needs_roots else 1, p, p))
         with threads_instead_of_blas():
@@ -109,7 +107,7 @@ class WindowedSampler(Sampler):
                 raise _singular()
             degrees = self.spare + 1 + np.minimum(np.arange(columns.start, columns.stop), size - 1)
             for rng, state, part in zip(generators, states, slices(len(bands), self.block), strict=True):
-                rng.standard_normal(out=normals[:count])
+                fill_normals(rng, normals[:count])
                 chi_squares = rng.chisquare(
                     degrees[:, None] if degrees[0] < degrees[-1] else degrees[0], (count, self.block)
                 )

@@ -33,7 +33,7 @@ def band_total(structure: Structure) -> Array:
     """The sum of a stack as one band, (1, p, width), which is full if the matrices are not banded."""
     entries = structure.band_entries()
     if entries is None:
-        m, p = structure.diagonal.shape
+        m, p = structure.shape
         require_floats(4 * m * p * p, "The posterior mean of a covariance that is not banded", "Use fewer responses.")
         return from_dense(structure.multiply(np.tile(np.eye(p), (m, 1, 1))).sum(axis=0, keepdims=True), p)
     return entries.sum(axis=0, keepdims=True)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
-from ..linalg.structure import Structure, distance_from_center, reciprocal
+from ..linalg.dense import reciprocal
+from ..linalg.structure import Structure, distance_from_center
 from .plugin import standard_deviations
 from .region import widths
 from .residual_shape import root_mean_square, shape_of

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.special import chdtri, fdtri, ndtri, stdtrit
 
 from .._typing import Array
-from ..linalg.structure import Structure, column_dots
+from ..linalg.dense import column_dots
+from ..linalg.structure import Structure
 
 
 def standard_deviations(shape: Structure, contrasts: Array | None) -> Array:
     """Of each response or contrast, (m, q or number of contrasts)."""
     if contrasts is None:
         return np.sqrt(shape.diagonal)
-    columns = np.broadcast_to(contrasts.T, (len(shape.rank), *contrasts.T.shape))
+    columns = np.broadcast_to(contrasts.T, (shape.shape[0], *contrasts.T.shape))
     return np.sqrt(np.maximum(column_dots(columns, shape.multiply(columns)), 0))
 
 

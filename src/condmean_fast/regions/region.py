@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
+from .._kernels import kernels
+from .._memory import rows_in_cache, slices
 from .._typing import Array, ArrayLike
-from .._validation import as_floats, as_integer
+from .._validation import as_doubles, as_integer, raise_not_finite
 from ..linalg.band import Bands
 from ..linalg.structure import Scaled, Structure, distance_from_center
 from ..moments.moments import ROUNDING
 
 
-def errors_of(observed: Array, predicted: Array) -> Array:
-    """observed - predicted, and exactly zero where a constant response agrees to rounding."""
-    errors = observed - predicted
-    errors[np.abs(errors) <= 4 * ROUNDING * np.abs(predicted[:1])] = 0
-    return errors
+def errors_of(observed: Array, predicted: Array, out: Array) -> Array:
+    """`Y` less its predictions, and exactly zero where a constant response agrees to rounding."""
+    if not kernels.subtract_predictions(observed, predicted, 4 * ROUNDING, out):
+        raise_not_finite("Y", observed)
+    return out
 
 
 class PredictionRegion:
@@ -37,8 +39,8 @@ class PredictionRegion:
         self, centers: Array, shape: Structure, squared_radius: Array | float, level: float, layout: tuple[int, ...]
     ) -> None:
         self._centers, self._shape, self.level = centers, shape, level
-        self._squared_radii = np.broadcast_to(squared_radius, len(centers))
-        self._is_shared = len(shape.rank) == 1
+        self._squared_radii = np.zeros(len(centers)) + squared_radius
+        self._is_shared = shape.shape[0] == 1
         # The shape of `center`, and the part of it that counts rows.
         self._layout = layout
         self._row_layout: tuple[int, ...] = (len(centers),)
@@ -57,15 +59,19 @@ class PredictionRegion:
 
     def contains(self, Y: ArrayLike) -> Array:
         """Whether each row of `Y` (n, q) is in its region, shape (n,). One region takes any number of rows."""
-        observed, (n, q) = as_floats("Y", Y), self._centers.shape
+        observed, (n, q) = as_doubles("Y", Y), self._centers.shape
         is_one_point = observed.shape == self._layout and not self._row_layout
         if is_one_point or (observed.ndim == 1 and q == 1):
             observed = observed.reshape(-1, q)
         if observed.ndim != 2 or observed.shape[1] != q or n not in (1, len(observed)):
             raise ValueError(f"`Y` must have the shape of the predictions, {self._layout}, but has {np.shape(Y)}.")
-        errors = errors_of(observed, self._centers)
-        distances = distance_from_center(self._shape, errors.T[None] if self._is_shared else errors[:, :, None])
-        inside = distances.ravel() <= self._squared_radii * (1 + 1e-12)  # a calibration row on the boundary is inside
+        errors = errors_of(observed, self._centers, np.empty(observed.shape))
+        if self._is_shared:
+            runs = slices(len(errors), rows_in_cache(q))
+            distances = np.concatenate([distance_from_center(self._shape, errors[run].T[None])[0] for run in runs])
+        else:
+            distances = distance_from_center(self._shape, errors[:, :, None])[:, 0]
+        inside = distances <= self._squared_radii * (1 + 1e-12)  # a calibration row on the boundary is inside
         return inside[0] if is_one_point else inside
 
     def bounds(self) -> tuple[Array, Array]:

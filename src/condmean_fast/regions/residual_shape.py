@@ -3,9 +3,11 @@
 import numpy as np
 
 from .._typing import Array
-from ..linalg.band import Identities
-from ..linalg.ridge import Ridges, Spectrum
-from ..linalg.structure import Scaled, reciprocal
+from ..linalg.band import Diagonals
+from ..linalg.dense import reciprocal
+from ..linalg.gram import Gram
+from ..linalg.ridge import Ridges
+from ..linalg.structure import Scaled
 
 _SHRINKAGES = np.r_[
     1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1 - 1e-9
@@ -32,13 +34,13 @@ def shape_of(residuals: Array, flexibility: float = 0.0) -> tuple[Scaled, Array]
     n, scale = len(residuals), root_mean_square(residuals)
     standard, q = residuals * reciprocal(scale), np.count_nonzero(scale)
     if n < 2 or q == 0:
-        return Scaled(Identities((1, len(scale))), scale[None]), np.zeros(n)
-    spectrum = Spectrum(standard[None] / np.sqrt(n))
-    values = spectrum.values[0]
+        return Diagonals(scale[None] ** 2), np.zeros(n)
+    gram = Gram(standard[None] / np.sqrt(n))
+    values = gram.values[0]
 
     # Without row x the shape is n (1 - w) / (n - 1) times  S + ridge I - x xᵀ / n - ridge diag(x²) / n.
     ridges = _SHRINKAGES / (1 - _SHRINKAGES)
-    leverages = np.minimum(spectrum.squared_scores()[0] @ (1 / (values[:, None] + ridges)), 1 - 1e-15)
+    leverages = np.minimum(gram.squared_scores()[0] @ (1 / (values[:, None] + ridges)), 1 - 1e-15)
     factors = n * (1 - _SHRINKAGES) / (n - 1)
     distances = n * leverages / (1 - leverages) / factors
     logdets = np.log1p(values[:, None] / ridges).sum(axis=0) + q * np.log(ridges * factors) + np.log1p(-leverages)
@@ -51,7 +53,7 @@ def shape_of(residuals: Array, flexibility: float = 0.0) -> tuple[Scaled, Array]
 
     # The row's share of the diagonal is small, but over many responses it adds up to more than the scores' spread.
     # This term removes it exactly for a diagonal shape, and to first order otherwise.
-    shape = Ridges(spectrum, ridges[best])
+    shape = Ridges(gram, ridges[best])
     solved = shape.solve(standard.T[None])[0].T / (1 - leverages[:, best, None])
     share = standard**2 / n
     correction = ridges[best] * np.sum(solved**2 * share / np.maximum(1 - share, 1e-15), axis=1) / factors[best]

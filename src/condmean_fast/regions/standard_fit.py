@@ -12,7 +12,7 @@ class StandardFit:
 
     def __init__(self, law: InverseLaw) -> None:
         regression, stretch = law.regression, np.sqrt(law.inflation.item())
-        spanned = regression.whitener[0].any(axis=1)
+        spanned = np.arange(len(regression.root[0])) < regression.rank[0]
         self.live = law.noise.scale[0] > 0
         if not (spanned.any() and self.live.any()):
             raise ValueError("Every target or every feature is constant, so there is nothing to infer.")

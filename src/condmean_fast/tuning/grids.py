@@ -38,14 +38,14 @@ class Pilot:
         return self.table.moments(Reach(n_targets=self.n_targets), self.center)
 
     @lazy
-    def with_rows(self) -> Moments:
-        return self.table.moments_for(Reach(n_targets=self.n_targets, rows=True), self.center)
+    def with_gram(self) -> Moments:
+        return self.table.moments_for(Reach(n_targets=self.n_targets, gram=True), self.center)
 
     def unit(self, standardize: bool, n_factors: int = 0) -> float:
         """The mean variance that a regulariser sees, after the factors, to two digits."""
         variance = 1.0 if standardize else float(self.variables(self.moments).variance.mean()) or 1.0
         if n_factors:
-            values = self.variables(self.with_rows).rescaled(standardize)[0].spectrum.values[0]
+            values = self.variables(self.with_gram).rescaled(standardize)[0].gram.values[0]
             variance = max(values[n_factors:].sum() / self.n_variables, 1e-8 * variance)
         return float(f"{variance:.2g}")
 

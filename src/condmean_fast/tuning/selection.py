@@ -1,6 +1,6 @@
 """Choosing and blending candidates, and residuals that had no say in the choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,80 +25,110 @@ class Selection:
     distances: Array | None  # under the candidate that each fold chose, or for a blend under the heaviest one
 
 
-def select(
-    validation: CrossValidation,
-    models: Sequence[Model],
-    families: Array,
-    scoring: str,
-    *,
-    with_distances: bool,
-    against_mean: bool = False,
-    log_densities: Callable[[CrossValidation, Sequence[Model]], Array] | None = None,
-    fixed_weights: Sequence[float] | None = None,
-) -> Selection:
-    """Pick the best of each family, numbered in `families`, and blend those; under "loglik" pick one of all.
+@dataclass(frozen=True)
+class Search:
+    """Pick the best of each family, numbered in `families`, and blend those; under "loglik" pick one of all."""
 
-    `log_densities` replaces the plug-in density of each held-out row (rows, candidates) by another.
-    """
-    folds, q = validation.folds, models[0].n_responses
-    final = {"residual", "distance"} if with_distances else {"residual"}
-    wanted = {"loglik"} if scoring == "loglik" and log_densities is None else set()
-    if wanted and with_distances:
-        wanted.add("distance")  # the density has done most of that work
-    if len(models) == 1:
-        wanted |= final
-    elif len(models) * len(folds.rows) * q <= BATCH_BYTES:
-        wanted |= {"residual"}
-    results = validation.evaluate([*models, *[MeanOnly(q)] * against_mean], wanted)
-    null_loss = results.pop()["loss"].mean() if against_mean else np.inf
+    models: Sequence[Model]
+    families: Sequence[int]
+    scoring: str
+    with_distances: bool
+    against_mean: bool = False
+    fixed_weights: Sequence[float] | None = None
+    # Replaces the plug-in density of each held-out row (rows, candidates) by another.
+    log_densities: Callable[[CrossValidation, Sequence[Model]], Array] | None = None
 
-    row_scores = 1 - np.column_stack([result["loss"] for result in results])
-    beats_mean = bool(row_scores.mean(axis=0).max() > 1 - null_loss + 1e-12 or null_loss == 0)
-    if scoring == "loglik":
-        families = families if fixed_weights else np.zeros_like(families)
-        if log_densities is None:
-            row_scores = np.column_stack([result["loglik"] for result in results])
+    def run(self, validation: CrossValidation) -> Selection:
+        results = _Results(validation, self.models, self._first_pass(validation), self.against_mean)
+        scores = self._row_scores(results)
+        mean_scores = scores.sum(axis=0) / len(scores)
+        rows, first = validation.folds.tested
+        if len(self.models) == 1:
+            best, chosen = 0, {0: 1.0}
+            residuals, distances = results.each[0]["residual"], results.each[0].get("distance")
         else:
-            row_scores = log_densities(validation, models)
+            # Row f of `totals` leaves out fold f, and the last row leaves out none.
+            totals = _leave_each_out(validation.folds.totals(scores))
+            best = int(_first_best(totals[-1:])[0])
+            chosen, residuals, distances = self._nested(results, totals)
+        distances = distances[first] if self.with_distances and distances is not None else None
+        return Selection(mean_scores, chosen, best, results.beats_mean(), rows, residuals[first], distances)
 
-    # Row f of `totals` leaves out fold f, and the last row leaves out none.
-    totals = _leave_each_out(folds.totals(row_scores))
-    groups = [np.flatnonzero(families == family) for family in np.unique(families)]
-    winners = np.column_stack([group[_first_best(totals[:, group])] for group in groups])
+    @property
+    def _final(self) -> set[str]:
+        return {"residual", "distance"} if self.with_distances else {"residual"}
 
-    def complete(candidates: Array, names: set[str]) -> None:
-        missing = [i for i in candidates if not names <= results[i].keys()]
-        for i, result in zip(missing, validation.evaluate([models[i] for i in missing], names), strict=True):
-            results[i] |= result
+    def _first_pass(self, validation: CrossValidation) -> set[str]:
+        """What to keep of every candidate. The rest is computed again for the winners alone."""
+        wanted = set()
+        if self.scoring == "loglik" and self.log_densities is None:
+            wanted = {"loglik", "distance"} if self.with_distances else {"loglik"}  # the two share most of their work
+        if len(self.models) == 1:
+            return wanted | self._final
+        n_residuals = len(self.models) * len(validation.folds.rows) * self.models[0].n_responses
+        return wanted | {"residual"} if n_residuals <= BATCH_BYTES else wanted
 
-    used, places = np.unique(winners, return_inverse=True)
-    places = places.reshape(winners.shape)
-    complete(used, final if len(groups) == 1 else {"residual"})
-    residuals = np.stack([results[i]["residual"] for i in used], axis=1)
-    weights = np.zeros((len(totals), len(used)))
-    if len(groups) == 1 or fixed_weights is not None:
-        np.put_along_axis(weights, places, np.array(fixed_weights or [1.0]), axis=1)
-    else:
-        scaled = residuals * np.sqrt(validation.loss_weights(q))
-        grams = _leave_each_out(folds.totals(scaled @ scaled.mT))
+    def _row_scores(self, results: "_Results") -> Array:
+        """(held-out rows, candidates)."""
+        if self.scoring == "r2":
+            return 1 - results.losses
+        if self.log_densities is not None:
+            return self.log_densities(results.validation, self.models)
+        return results.stacked("loglik", range(len(self.models)))
+
+    def _nested(self, results: "_Results", totals: Array) -> tuple[dict[int, float], Array, Array | None]:
+        """The final weights, and each fold's residuals and distances under the choice that the other folds make."""
+        families = np.array(self.families) * (self.scoring == "r2" or self.fixed_weights is not None)
+        groups = [np.flatnonzero(families == family) for family in np.unique(families)]
+        winners = np.column_stack([group[_first_best(totals[:, group])] for group in groups])
+        used, places = np.unique(winners, return_inverse=True)
+        results.complete(used, self._final if len(groups) == 1 else {"residual"})
+        residuals = results.stacked("residual", used)
+        weights = self._weights(results.validation, residuals, places.reshape(winners.shape))
+        final = weights[-1]
+        chosen = {int(used[i]): float(final[i]) for i in np.argsort(-final, kind="stable") if final[i]}
+
+        row_weights, distances = np.repeat(weights[:-1], results.validation.folds.sizes, axis=0), None
+        if self.with_distances and len(groups) == 1:
+            distances = results.stacked("distance", used)[np.arange(len(row_weights)), row_weights.argmax(axis=1)]
+        elif self.with_distances:
+            distances = results.stacked("distance", [next(iter(chosen))])[:, 0]
+        return chosen, np.einsum("nc,ncq->nq", row_weights, residuals), distances
+
+    def _weights(self, validation: CrossValidation, residuals: Array, places: Array) -> Array:
+        """From the candidates' residuals (rows, c, q) and each choice's winners among them, to weights (choices, c)."""
+        weights = np.zeros((len(places), residuals.shape[1]))
+        if places.shape[1] == 1 or self.fixed_weights is not None:
+            np.put_along_axis(weights, places, np.array(self.fixed_weights or [1.0]), axis=1)
+            return weights
+        scaled = residuals * np.sqrt(validation.loss_weights)
+        grams = _leave_each_out(validation.folds.totals(scaled @ scaled.mT))
         for weight, place, gram in zip(weights, places, grams, strict=True):
-            weight[place] = blend_weights(gram[np.ix_(place, place)], len(folds.rows))
+            weight[place] = blend_weights(gram[np.ix_(place, place)], len(residuals))
+        return weights
 
-    chosen = {int(used[i]): float(weights[-1, i]) for i in np.argsort(-weights[-1], kind="stable") if weights[-1, i]}
-    row_weights = np.repeat(weights[:-1], folds.sizes, axis=0)
-    rows, first = np.unique(folds.rows, return_index=True)
-    distances = None
-    if with_distances and len(groups) == 1:
-        each = np.column_stack([results[i]["distance"] for i in used])
-        distances = each[first, row_weights[first].argmax(axis=1)]
-    elif with_distances:
-        heaviest = next(iter(chosen))
-        complete(np.array([heaviest]), {"distance"})
-        distances = results[heaviest]["distance"][first]
-    blended = np.einsum("nc,ncq->nq", row_weights, residuals)[first]
-    return Selection(
-        row_scores.mean(axis=0), chosen, int(_first_best(totals[-1:])[0]), beats_mean, rows, blended, distances
-    )
+
+class _Results:
+    """Each candidate's held-out results so far."""
+
+    def __init__(self, validation: CrossValidation, models: Sequence[Model], wanted: set[str], with_mean: bool) -> None:
+        self.validation, self.models = validation, models
+        self.each = validation.evaluate([*models, MeanOnly(models[0].n_responses)] if with_mean else models, wanted)
+        self._null_loss = self.each.pop()["loss"].sum() if with_mean else None
+        self.losses = np.array([result["loss"] for result in self.each]).T
+
+    def beats_mean(self) -> bool:
+        return not self._null_loss or bool(self.losses.sum(axis=0).min() < self._null_loss - 1e-12 * len(self.losses))
+
+    def complete(self, candidates: Iterable[int], names: set[str]) -> None:
+        missing = [i for i in candidates if not names <= self.each[i].keys()]
+        for i, result in zip(missing, self.validation.evaluate([self.models[i] for i in missing], names), strict=True):
+            self.each[i] |= result
+
+    def stacked(self, name: str, candidates: Collection[int]) -> Array:
+        """With the candidates on the second axis."""
+        self.complete(candidates, {name})
+        return np.stack([self.each[i][name] for i in candidates], axis=1)
 
 
 def select_per_response(validation: CrossValidation, models: Sequence[Model]) -> tuple[Selection, Array]:
@@ -110,7 +140,7 @@ def select_per_response(validation: CrossValidation, models: Sequence[Model]) ->
     picks = _leave_each_out(folds.totals(residuals**2)).argmin(axis=1)
     nested = np.take_along_axis(residuals, np.repeat(picks[:-1], folds.sizes, axis=0)[:, None], axis=1)[:, 0]
     scores = 1 - np.array([result["loss"].mean() for result in results])
-    (rows, first), best = np.unique(folds.rows, return_index=True), int(scores.argmax())
+    (rows, first), best = folds.tested, int(scores.argmax())
     return Selection(scores, {best: 1.0}, best, True, rows, nested[first], None), picks[-1]
 
 

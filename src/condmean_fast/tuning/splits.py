@@ -13,9 +13,10 @@ N_FOLDS = 10
 
 
 def check_cv(cv: Any) -> None:
-    named = isinstance(cv, str) and cv in ("auto", "loo")
+    if cv is False or (isinstance(cv, str) and cv in ("auto", "loo")):
+        return
     counted = isinstance(cv, Integral) and cv is not True
-    if not (named or counted or (hasattr(cv, "split") and not isinstance(cv, str)) or isinstance(cv, list | tuple)):
+    if not (counted or (hasattr(cv, "split") and not isinstance(cv, str)) or isinstance(cv, list | tuple)):
         raise ValueError(
             f"`cv` must be 'auto', 'loo', a number of folds, a splitter, or False for no resampling, but is {cv!r}."
         )
@@ -38,7 +39,7 @@ def make_folds(cv: Any, blocks: tuple[Any, ...], groups: ArrayLike, loo_is_cheap
     if not splits:
         raise ValueError("`cv` gave no test rows. Pass a splitter with at least one split.")
     tests, trains = [split.test for split in splits], [split.train for split in splits]
-    return Folds(np.concatenate(tests), np.array([len(test) for test in tests]), n_rows, trains), cv
+    return Folds(np.concatenate(tests), np.cumsum([0, *map(len, tests)]), trains), cv
 
 
 def _group_labels(groups: ArrayLike, n_rows: int) -> Array | None:
@@ -53,12 +54,13 @@ def _group_labels(groups: ArrayLike, n_rows: int) -> Array | None:
 
 def _contiguous_folds(n_folds: int, n_rows: int, labels: Array | None) -> Folds:
     n_units = n_rows if labels is None else labels.max() + 1
-    edges = np.arange(n_folds + 1) * (n_units // n_folds) + np.minimum(np.arange(n_folds + 1), n_units % n_folds)
-    order = np.arange(n_rows)
-    if labels is not None:
-        order = np.argsort(labels, kind="stable")
-        edges = np.searchsorted(labels[order], edges)
-    return Folds(order, np.diff(edges), n_rows)
+    edges = np.arange(n_folds + 1)
+    if n_folds < n_units:
+        edges = edges * (n_units // n_folds) + np.minimum(edges, n_units % n_folds)
+    if labels is None:
+        return Folds(None, edges)
+    order = np.argsort(labels, kind="stable")
+    return Folds(order, np.searchsorted(labels[order], edges))
 
 
 def _checked_split(train: ArrayLike, test: ArrayLike, n_rows: int, labels: Array | None) -> Split:

@@ -1,0 +1,105 @@
+# Single passes over dense arrays, where NumPy would make several, or take longer to start than to work.
+
+
+def all_finite(const double[::1] values):
+    return values.shape[0] == 0 or is_finite(&values[0], values.shape[0])
+
+
+def reciprocals(const double[::1] values, double[::1] out):
+    """1 / values, and 0 where they are 0."""
+    cdef Py_ssize_t j
+    for j in range(values.shape[0]):
+        out[j] = (values[j] != 0) / (values[j] + (values[j] == 0))
+
+
+def add_multiple(const double[::1] values, double weight, double[::1] out):
+    with nogil:
+        add_rows(&weight, 0, &values[0], 0, 1, out.shape[0], &out[0])
+
+
+def gather_columns(const double[:, :, :] source, const double[:, :] offsets, const double[:, :] scales,
+                   double[:, :, ::1] out):
+    """out[i, j, t] = (source[i, j, t] - offsets[i, j]) scales[i, j], from any strides. The last two may be None."""
+    cdef Py_ssize_t count = out.shape[2], step = source.strides[2] // 8, i, j, first, t
+    cdef Py_ssize_t block = count if step == 1 else 16  # the runs of a transposed source that are read side by side
+    cdef double offset = 0, scale = 1
+    cdef const double* row
+    cdef double* to
+    with nogil:
+        for i in range(out.shape[0]):
+            for first from 0 <= first < count by block:
+                for j in range(out.shape[1]):
+                    if offsets is not None:
+                        offset = offsets[i, j]
+                    if scales is not None:
+                        scale = scales[i, j]
+                    row, to = &source[i, j, first], &out[i, j, first]
+                    if step == 1:
+                        for t in range(count):
+                            to[t] = (row[t] - offset) * scale
+                    elif first + 16 <= count:
+                        for t from 0 <= t < 16 by LANES:
+                            store(to + t, (GATHER(row + t * step, step) - offset) * scale)
+                    else:
+                        for t in range(count - first):
+                            to[t] = (row[t * step] - offset) * scale
+
+
+def column_dots(const double[:, :, ::1] left, const double[:, :, ::1] right, double[:, ::1] out):
+    """Add the sum over j of left[i, j, t] right[i, j, t] to out[i, t]."""
+    cdef Py_ssize_t p = left.shape[1], count = left.shape[2], whole = count // LANES * LANES, i, j, t
+    cdef const double* x
+    cdef const double* y
+    cdef double* sums
+    with nogil:
+        for i in range(out.shape[0]):
+            x, y, sums = &left[i, 0, 0], &right[i, 0, 0], &out[i, 0]
+            if count == 1:
+                sums[0] += dot(x, y, p)
+                continue
+            for j from 0 <= j < p * count by count:
+                for t from 0 <= t < whole by LANES:
+                    store(sums + t, load(sums + t) + load(x + j + t) * load(y + j + t))
+                for t in range(whole, count):
+                    sums[t] += x[j + t] * y[j + t]
+
+
+def log_products(const double[:, :] values, double[::1] out):
+    """The logarithm of each row's product, with one logarithm for a long run of positive factors."""
+    cdef Py_ssize_t i, j
+    cdef double product, longer, total
+    with nogil:
+        for i in range(out.shape[0]):
+            product, total = 1, 0
+            for j in range(values.shape[1]):
+                longer = product * values[i, j]
+                if 1e-300 < longer < 1e300:
+                    product = longer
+                else:
+                    product, total = values[i, j], total + log(product)
+            out[i] = total + log(product)
+
+
+def subtract_predictions(const double[:, :] observed, const double[:, :] predicted, double rounding,
+                         double[:, ::1] out):
+    """observed - predicted, but 0 within `rounding` of the first row's size. One row of predictions may serve all.
+
+    `out` may be `predicted`. Returns whether every difference is finite.
+    """
+    cdef Py_ssize_t q = out.shape[1], step = observed.strides[1] // 8, i, j
+    cdef Scratch least = Scratch(q)
+    cdef const double* row
+    cdef const double* center
+    cdef double* to
+    cdef double error
+    cdef bint finite = True
+    with nogil:
+        for j in range(q):
+            least.data[j] = rounding * fabs(predicted[0, j])
+        for i in range(out.shape[0]):
+            row, center, to = &observed[i, 0], &predicted[i if predicted.shape[0] > 1 else 0, 0], &out[i, 0]
+            for j in range(q):
+                error = row[j * step] - center[j]
+                to[j] = 0 if fabs(error) <= least.data[j] else error
+        finite = is_finite(&out[0, 0], out.shape[0] * q)
+    return finite

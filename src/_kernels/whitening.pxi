@@ -1,0 +1,34 @@
+# Square roots of dense covariances, and their inverses on the span.
+
+
+def whiten(const double[:, :, :] covariances, const double[:, :] variances, double least_pivot,
+           double[:, :, ::1] roots_out, double[:, :, ::1] whiteners_out, double[::1] ranks_out, double[::1] logdets_out):
+    """R with R Rᵀ = C, and W with W R = I, into zeros. `variances` stands for the diagonal of C. Costs 2 p³ / 3 flops.
+
+    Once no variable has more than `least_pivot` of its variance left, the other columns of R and rows of W stay zero.
+    """
+    cdef Py_ssize_t p = covariances.shape[1], i, a, b, rank
+    cdef Scratch work = Scratch(p * (p + 5))
+    cdef double* upper = work.data
+    cdef double* scale = upper + p * p
+    cdef double* inverse = scale + p
+    cdef blas_int* pivots = <blas_int*>(inverse + 3 * p)
+    with nogil:
+        for i in range(covariances.shape[0]):
+            for a in range(p):
+                scale[a] = sqrt(variances[i, a])
+                inverse[a] = 1 / scale[a] if scale[a] > 0 else 0
+            for a in range(p):
+                upper[a * p + a] = scale[a] > 0
+                for b in range(a + 1, p):
+                    upper[a * p + b] = covariances[i, a, b] * inverse[a] * inverse[b]
+            rank = pivoted_cholesky(upper, p, least_pivot, pivots, inverse + p)
+            ranks_out[i], logdets_out[i] = rank, 0
+            for a in range(rank):
+                logdets_out[i] += 2 * log(upper[a * p + a] * scale[pivots[a] - 1])
+                for b in range(a, p):
+                    roots_out[i, pivots[b] - 1, a] = upper[a * p + b] * scale[pivots[b] - 1]
+            invert_upper(upper, rank, p)
+            for a in range(rank):
+                for b in range(a + 1):
+                    whiteners_out[i, a, pivots[b] - 1] = upper[b * p + a] * inverse[pivots[b] - 1]

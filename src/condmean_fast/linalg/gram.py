@@ -1,0 +1,75 @@
+"""Stacks of sample covariances S, and what ridges and principal components need of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._lazy import lazy
+from .._typing import Array
+from .dense import whitening
+
+
+class RidgeInverse(NamedTuple):
+    """(G + ridge I)⁻¹ = basisᵀ diag(weights) basis, for the smaller Gram matrix G of order r."""
+
+    basis: Array  # (m, r, r)
+    weights: Array  # (m, r)
+    logdet: Array  # (m,), of G + ridge I
+
+
+class Gram:
+    """S = RᵀR, from fewer rows R (m, n, p) than variables, or else as a matrix. The work is on the smaller order."""
+
+    def __init__(self, rows: Array | None, matrix: Array | None = None) -> None:
+        self.rows = rows
+        if matrix is not None:
+            self.smaller = matrix
+        source = matrix if rows is None else rows
+        assert source is not None
+        self.shape = (len(source), source.shape[2])
+        self.is_wide = source.shape[1] < source.shape[2]
+        self.regressions: dict[int, Any] = {}  # by the number of covariates, for all ridges to share
+        self._has_served_a_ridge = False
+
+    @lazy
+    def smaller(self) -> Array:
+        """R Rᵀ if that is smaller than S, else S."""
+        assert self.rows is not None
+        return self.rows @ self.rows.mT if self.is_wide else self.rows.mT @ self.rows
+
+    @lazy
+    def _eigen(self) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(self.smaller)
+        return np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors.mT[:, ::-1])
+
+    @property
+    def values(self) -> Array:
+        """The variances of the principal components, largest first, (m, r)."""
+        return self._eigen[0]
+
+    def loadings(self, count: int) -> Array:
+        """The leading components as orthogonal rows U (m, count, p). All of them give UᵀU = S."""
+        values, vectors = (part[:, :count] for part in self._eigen)
+        return vectors @ self.rows if self.is_wide else vectors * np.sqrt(values)[:, :, None]
+
+    def squared_scores(self) -> Array:
+        """Each row's squared coordinate along each component, (m, n, r)."""
+        values, vectors = self._eigen
+        return vectors.mT**2 * values[:, None] if self.is_wide else (self.rows @ vectors.mT) ** 2
+
+    def inverse(self, ridge: float) -> RidgeInverse:
+        """One ridge takes a Cholesky factor. A second pays for the eigenvectors, a basis that all the rest share."""
+        if not (self._has_served_a_ridge or "_eigen" in vars(self)):
+            self._has_served_a_ridge = True
+            factors = whitening(self.smaller, self.smaller.diagonal(0, 1, 2) + ridge, least_share=1e-14)
+            if factors.rank.min() == self.smaller.shape[1]:
+                return RidgeInverse(factors.whitener, np.ones(self.smaller.shape[:2]), factors.logdet)
+        loaded = self.values + ridge
+        return RidgeInverse(self._eigen[1], 1 / loaded, np.log(loaded).sum(axis=1))
+
+    def is_shared(self, inverse: RidgeInverse) -> bool:
+        return "_eigen" in vars(self) and inverse.basis is self._eigen[1]
+
+    def head(self, p0: int) -> "Gram":
+        """Of the first p0 variables."""
+        return Gram(None, self.smaller[:, :p0, :p0]) if self.rows is None else Gram(self.rows[:, :, :p0])
