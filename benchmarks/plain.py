@@ -11,8 +11,13 @@ TILES = (16, 32, 64, 128, 256)
 _best_tiles = {}
 
 
+def centred(Z):
+    Z = np.asarray(Z)
+    return Z - Z.mean(axis=0, dtype=float)
+
+
 def band_by_lag(Z, k):
-    Z = Z - Z.mean(axis=0, dtype=float)
+    Z = centred(Z)
     ab = np.zeros((k + 1, Z.shape[1]), order="F")
     for lag in range(k + 1):
         ab[lag, : Z.shape[1] - lag] = np.einsum("ij,ij->j", Z[:, : Z.shape[1] - lag], Z[:, lag:]) / len(Z)
@@ -21,16 +26,16 @@ def band_by_lag(Z, k):
 
 def best_tile(Z, k):
     """The quickest tile for this shape, found on first use."""
-    if (Z.shape, k) not in _best_tiles:
+    if (Z.shape, Z.strides, k) not in _best_tiles:
         seconds = {tile: min(repeat(partial(band_by_tile, Z, k, tile), number=1, repeat=2)) for tile in TILES}
-        _best_tiles[Z.shape, k] = min(seconds, key=seconds.get)
-    return _best_tiles[Z.shape, k]
+        _best_tiles[Z.shape, Z.strides, k] = min(seconds, key=seconds.get)
+    return _best_tiles[Z.shape, Z.strides, k]
 
 
 def band_by_tile(Z, k, tile=None):
     Z = np.asarray(Z)
     tile = tile or best_tile(Z, k)
-    Z, (n, p) = Z - Z.mean(axis=0, dtype=float), Z.shape
+    Z, (n, p) = centred(Z), Z.shape
     band, block = np.empty((p, k + 1)), np.zeros((tile, tile + k))
     diagonals = as_strided(block, (tile, k + 1), (8 * (tile + k + 1), 8))
     for start in range(0, p, tile):
@@ -90,6 +95,29 @@ def symmetric_sparse(ab):
     return sparse.diags_array(diagonals, offsets=range(1 - len(ab), len(ab)), format="csr")
 
 
+def to_dense(ab):
+    p = ab.shape[1]
+    flat = np.zeros(p * p)
+    for lag, entries in enumerate(ab):
+        flat[lag * p :: p + 1] = flat[lag : (p - lag) * p : p + 1] = entries[: p - lag]
+    return flat.reshape(p, p)
+
+
+def from_dense(A, k):
+    ab = np.zeros((k + 1, len(A)))
+    for lag in range(k + 1):
+        ab[lag, : len(A) - lag] = A.diagonal(-lag)
+    return ab
+
+
+def merged(left, right):
+    """Of two samples' (count, mean, band)."""
+    count, step = left[0] + right[0], right[1] - left[1]
+    ours, theirs = left[0] / count, right[0] / count
+    outer = step * sliding_window_view(np.r_[step, np.zeros(len(left[2]) - 1)], len(step))
+    return count, left[1] + theirs * step, ours * left[2] + theirs * right[2] + ours * theirs * outer
+
+
 def inverse_band(factor):
     width, p = factor.shape
     out, window = np.zeros((p, width)), np.zeros((width, width))
@@ -116,14 +144,14 @@ def tapering_fit(Z, p0, k, eps):
 
 def blockwise_fit(Z, p0, k, size, eps):
     """The operator, and the factor that gives the residual covariance."""
-    ab = tapered_band(Z[:, p0 - size :], k)
+    ab = tapered_band(np.asarray(Z)[:, p0 - size :], k)
     window = adjusted(ab[:, :size] * (np.arange(size) + np.arange(k)[:, None] < size), eps)
     ab[0, :size] = window[0]
     return operator(ab, size), cholesky(adjusted(ab, eps))
 
 
 def log_densities(factor, mean, Z):
-    white = whiten(factor, (Z - mean).T)
+    white = whiten(factor, (np.asarray(Z) - mean).T)
     return -0.5 * np.einsum("ij,ij->j", white, white) - np.log(factor[0]).sum()
 
 
@@ -158,12 +186,32 @@ def autoregressions(ab, ridge):
     return np.linalg.solve(blocks[:, :-1, :-1], blocks[:, :-1, -1:])
 
 
-def loadings(Z):
-    """The principal components, largest first, from the smaller Gram matrix."""
-    Z = (Z - Z.mean(axis=0)) / np.sqrt(len(Z))
-    values, vectors = np.linalg.eigh(Z @ Z.T if len(Z) < Z.shape[1] else Z.T @ Z)
-    values, vectors = np.abs(values[::-1]), np.ascontiguousarray(vectors.T[::-1])
-    return values, vectors @ Z if len(Z) < Z.shape[1] else vectors * np.sqrt(values)[:, None]
+def smaller_gram(Z):
+    Z = centred(Z)
+    return Z, (Z @ Z.T if len(Z) < Z.shape[1] else Z.T @ Z) / len(Z)
+
+
+def ridge(Z, ridge):
+    """The centred rows, and the Cholesky factor of their smaller Gram matrix plus the ridge."""
+    Z, gram = smaller_gram(Z)
+    return Z, np.linalg.cholesky(gram + ridge * np.eye(len(gram)))
+
+
+def ridge_folds(X, Y, ridges, n_folds):
+    """Held-out errors for every ridge, from one eigendecomposition a fold."""
+    errors = np.zeros(len(ridges))
+    for test in np.array_split(np.arange(len(X)), n_folds):
+        train_x, train_y = np.delete(X, test, axis=0), np.delete(Y, test, axis=0)
+        x, y = X[test] - train_x.mean(axis=0), Y[test] - train_y.mean(axis=0)
+        (train_x, gram), train_y = smaller_gram(train_x), centred(train_y) / len(train_y)
+        values, vectors = np.linalg.eigh(gram)
+        is_wide = len(gram) < X.shape[1]
+        x, cross = (
+            (x @ train_x.T if is_wide else x) @ vectors,
+            vectors.T @ (train_y if is_wide else train_x.T @ train_y),
+        )
+        errors += [np.sum((y - x @ (cross / (values + ridge)[:, None])) ** 2) for ridge in ridges]
+    return errors
 
 
 def band_of_rows(rows, k):
@@ -172,16 +220,26 @@ def band_of_rows(rows, k):
 
 
 def factors_plus_taper(Z, n_factors, k, eps):
-    return adjusted((band_by_tile(Z, k - 1) - band_of_rows(loadings(Z)[1][:n_factors], k - 1)) * trapezoid(k), eps)
+    rows, gram = smaller_gram(Z)
+    values, vectors = linalg.eigh(gram, subset_by_index=[len(gram) - n_factors, len(gram) - 1], check_finite=False)
+    if len(gram) < rows.shape[1]:
+        band, loadings = band_by_tile(Z, k - 1), vectors.T @ rows / np.sqrt(len(rows))
+    else:
+        band, loadings = from_dense(gram, k - 1), (vectors * np.sqrt(values)).T
+    return adjusted((band - band_of_rows(loadings, k - 1)) * trapezoid(k), eps)
 
 
-def dual_mle(Z, k, ridge):
-    values, rows = loadings(Z)
-    return autoregressions(-band_of_rows(rows / np.sqrt(values + ridge)[:, None], k) / ridge, 1 / ridge)
+def dual_mle(Z, k, ridge_size):
+    rows, factor = ridge(Z, ridge_size)
+    root = np.linalg.inv(factor)
+    if len(root) == rows.shape[1]:
+        return autoregressions(from_dense(root.T @ root, k), 0)
+    return autoregressions(-band_of_rows(root @ rows, k) / (len(rows) * ridge_size), 1 / ridge_size)
 
 
 def inverse_fit(X, Y):
-    n, mean = len(X), X.mean(axis=0)
+    X = np.asarray(X)
+    n, mean = len(X), X.mean(axis=0, dtype=float)
     X, Y = X - mean, Y - Y.mean(axis=0)
     V, cross = np.linalg.inv(Y.T @ Y), Y.T @ X
     slopes = V @ cross
@@ -193,7 +251,7 @@ def inverse_fit(X, Y):
 
 def misfits(fit, X):
     mean, noise, _, signal, residual, coef = fit
-    X = X - mean
+    X = np.asarray(X) - mean
     centers = X @ coef.T
     return centers, np.square(X, out=X) @ (1 / noise) + np.sum(
         centers @ (signal - 2 * np.linalg.inv(residual)) * centers, 1
@@ -209,7 +267,7 @@ def inverse_regions(fit, X, Y):
 
 
 def inverse_leave_one_out(X, Y):
-    (n, size), X, Y = Y.shape, X - X.mean(axis=0), Y - Y.mean(axis=0)
+    (n, size), X, Y = Y.shape, centred(X), Y - Y.mean(axis=0)
     V = np.linalg.inv(Y.T @ Y)
     slopes = X.T @ Y @ V
     errors, kept = X - Y @ slopes.T, 1 - 1 / n - np.sum(Y @ V * Y, axis=1)
@@ -229,6 +287,36 @@ def inversion(slopes, targets, noise):
     return np.linalg.inv(np.linalg.inv(targets) + weighted @ slopes) @ weighted
 
 
+def _coef_terms(slopes, targets, noise):
+    weighted = slopes.T / noise
+    residual = np.linalg.inv(np.linalg.inv(targets) + weighted @ slopes)
+    return weighted @ slopes, residual, residual @ weighted
+
+
+def coef_errors(slopes, targets, noise, V):
+    """The standard errors of A* (L, D) by the delta method, entry by entry."""
+    signal, S, coef = _coef_terms(slopes, targets, noise)
+    leverage, pulled = np.sum(coef * (V @ coef), axis=0), S @ V @ coef
+    unexplained = (1 - 2 * np.sum(slopes.T * coef, axis=0)) / noise + np.sum(coef * (signal @ coef), axis=0)
+    variances = np.outer(np.diag(S @ V @ S), unexplained) + np.outer(np.diag(S @ signal @ S), leverage)
+    return np.sqrt(variances - 2 * pulled * (coef - S @ signal @ coef))
+
+
+def coef_statistic(slopes, targets, noise, V, other):
+    """The paper's Wald statistic, from the dense Jacobian of A* in A."""
+    _, S, coef = _coef_terms(slopes, targets, noise)
+    direct = np.kron(S, np.diag(1 / noise) - coef.T @ slopes.T / noise)
+    jacobian = direct - np.einsum("ad,bj->ajbd", coef, coef).reshape(direct.shape)
+    errors = np.linalg.solve(jacobian, (coef - other).ravel()).reshape(coef.shape)
+    return np.sum(errors * np.linalg.solve(V, errors) / noise)
+
+
+def residual_draws(slopes, targets, noise, V, size, rng):
+    """Σ* from redrawn slopes."""
+    white = slopes / np.sqrt(noise)[:, None] + rng.standard_normal((size, *slopes.shape)) @ np.linalg.cholesky(V).T
+    return np.linalg.inv(np.linalg.inv(targets) + white.mT @ white)
+
+
 def posterior_draws(Z, p0, k, n_draws):
     """SciPy's inverse-Wishart, then the dense tapering estimator."""
     n, p = Z.shape
@@ -240,8 +328,13 @@ def posterior_draws(Z, p0, k, n_draws):
         linalg.solve(draw[:p0, :p0], draw[:p0, p0:], assume_a="pos")
 
 
+def least_squares(X, Y):
+    X = centred(X)
+    cross = X.T @ centred(Y)
+    return linalg.cho_solve(linalg.cho_factor(X.T @ X, check_finite=False), cross, check_finite=False), cross
+
+
 def reduced_rank(X, Y, rank):
-    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
-    coef = linalg.solve(X.T @ X, X.T @ Y, assume_a="pos")
-    leading = np.linalg.eigh(Y.T @ X @ coef)[1][:, -rank:]
+    coef, cross = least_squares(X, Y)
+    leading = np.linalg.eigh(cross.T @ coef)[1][:, -rank:]
     return coef @ leading @ leading.T

@@ -1,15 +1,18 @@
-"""The cases of `cases.py` under pytest-benchmark, each grouped with its baselines, on one thread."""
+"""The cases under pytest-benchmark, each grouped with its baselines, in C order on one thread."""
 
 from functools import lru_cache
 
+import numpy as np
 import pytest
 from cases import FIXED_SUITES, SIZED_SUITES, SIZES
+from cases.common import Limit
 from threadpoolctl import threadpool_limits
 
 
 @lru_cache(maxsize=1)
 def calls_of(suite, shape):
-    return {name: calls for name, *calls in suite(*shape)}
+    cases = suite(*shape, np.asarray) if shape else suite()
+    return {name: [call for call in calls if not isinstance(call, Limit)] for name, *calls in cases}
 
 
 def parameters():
@@ -25,7 +28,7 @@ def parameters():
 @pytest.mark.parametrize(("suite", "shape", "name", "route"), list(parameters()))
 def test_speed(benchmark, suite, shape, name, route):
     if name not in calls_of(suite, shape):
-        pytest.skip("dominated by one eigendecomposition at this size")
+        pytest.skip("not timed at this size")
     call = calls_of(suite, shape)[name][route]
     benchmark.group, benchmark.extra_info["counts_times"] = f"{name} {shape}", getattr(call, "times", 1)
     with threadpool_limits(1):

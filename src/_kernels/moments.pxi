@@ -7,6 +7,10 @@ cdef struct MomentJob:
     Py_ssize_t width            # lags 0 to width - 1
     const double* targets       # (n_rows, target_pitch), centred and times the root weights, or NULL
     Py_ssize_t n_targets, target_pitch
+    double* mean                # (p,)
+    double* remainder           # (p,), what rounding takes from the mean, or NULL
+    double* band                # (p, width)
+    double* border              # (n_targets, p)
 
 
 cdef inline void add_crosses(const MomentJob* job, Strip strip, Window window, Py_ssize_t first,
@@ -52,29 +56,31 @@ cdef void slide_along(const MomentJob* job, Strip strip, Window window) noexcept
             prefetch(&ahead, window.depth, n_lines)
 
 
-cdef inline bint finish_strip(const MomentJob* job, Strip strip, double* mean, double* band,
-                              double* border) noexcept nogil:
+cdef inline bint finish_strip(const MomentJob* job, Strip strip) noexcept nogil:
     """Turn shifted sums into moments. Returns whether they are finite."""
     cdef Py_ssize_t width = job.width, i, j
     cdef double inverse = 1 / job.total_weight
+    cdef const double* shift = job.table.shift + strip.column
+    cdef double* band = job.band + strip.column * width
     cdef double* offsets = strip.sums
     cdef bint finite = True
     for j in range(strip.count + width - 1):
         offsets[j] = strip.sums[j] * inverse if job.center else 0
     for j in range(strip.count):
-        mean[strip.column + j] = job.table.shift[strip.column + j] + offsets[j]
+        job.mean[strip.column + j] = shift[j] + offsets[j]
+        if job.remainder != NULL:
+            job.remainder[strip.column + j] = (shift[j] - job.mean[strip.column + j]) + offsets[j]
         finite &= strip.squares[j] < INFINITY
-        band[(strip.column + j) * width] = max(strip.squares[j] * inverse - offsets[j] * offsets[j], 0.0)
-    write_lags(strip, offsets, inverse, width, band + strip.column * width)
+        band[j * width] = max(strip.squares[j] * inverse - offsets[j] * offsets[j], 0.0)
+    write_lags(strip, offsets, inverse, width, band)
     for i in range(job.n_targets):
         for j in range(strip.count):
-            border[i * job.table.n_columns + strip.column + j] = strip.crosses[i * strip.pitch + j] * inverse
+            job.border[i * job.table.n_columns + strip.column + j] = strip.crosses[i * strip.pitch + j] * inverse
     return finite
 
 
-cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t stop,
-                            double* mean, double* band, double* border) noexcept nogil:
-    """Fill columns start to stop of mean (p,), band (p, width) and border (n_targets, p).
+cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Fill columns start to stop of the job's outputs.
 
     Costs 2 n (width + n_targets) flops a column. Returns 0, 1 if a result is not finite, or NO_MEMORY.
     """
@@ -103,7 +109,7 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
         for row from 0 <= row < job.table.n_rows by height:
             window.row, window.depth = row, min(height, job.table.n_rows - row)
             slide_along(job, strip, window)
-        finite &= finish_strip(job, strip, mean, band, border)
+        finite &= finish_strip(job, strip)
     release(memory)
     return not finite
 
@@ -121,8 +127,8 @@ cdef int moments_of_array(const double* rows, Py_ssize_t n, Py_ssize_t p, Py_ssi
     table.blocks[0] = Block(<const char*>rows, 0, p, 8 * row_step, 8 * column_step, 8, c"f")
     table.n_blocks, table.n_rows, table.n_columns = 1, n, p
     table.index, table.shift, table.root_weights = NULL, shift, NULL
-    cdef MomentJob job = MomentJob(&table, n, center, width, NULL, 0, 0)
-    cdef int status = moments_of_columns(&job, 0, p, mean, band, NULL)
+    cdef MomentJob job = MomentJob(&table, n, center, width, NULL, 0, 0, mean, NULL, band, NULL)
+    cdef int status = moments_of_columns(&job, 0, p)
     release(shift)
     return status
 
@@ -146,25 +152,25 @@ cdef class MomentScan:
     cdef MomentJob job
     cdef Rows rows
     cdef Scratch targets
-    cdef double[:, ::1] mean
-    cdef double[:, :, ::1] band, border
+    cdef object outputs
 
-    def __cinit__(self, Rows rows, double total_weight, bint center, double[:, ::1] mean_out,
+    def __cinit__(self, Rows rows, double total_weight, bint center, double[:, ::1] means_out,
                   double[:, :, ::1] band_out, double[:, :, ::1] border_out):
         cdef Py_ssize_t n_targets = border_out.shape[1], pitch = (n_targets + 3) // 4 * 4
-        self.rows, self.mean, self.band, self.border = rows, mean_out, band_out, border_out
-        self.job = MomentJob(&rows.table, total_weight, center, band_out.shape[2], NULL, n_targets, pitch)
+        self.rows, self.outputs = rows, (means_out.base, band_out.base, border_out.base)
+        self.job = MomentJob(&rows.table, total_weight, center, band_out.shape[2], NULL, n_targets, pitch,
+                             &means_out[0, 0], &means_out[1, 0], &band_out[0, 0, 0], NULL)
         if n_targets:
+            self.job.border = &border_out[0, 0, 0]
             self.targets = Scratch((2 + rows.table.n_rows) * pitch)
             self.job.targets = self.targets.data + 2 * pitch
             read_targets(&self.job, self.targets.data + 2 * pitch, self.targets.data)
 
     def fill(self, Py_ssize_t start, Py_ssize_t stop):
         """Returns whether the moments of these columns are finite."""
-        cdef double* border = &self.border[0, 0, 0] if self.job.n_targets else NULL
         cdef int status
         with nogil:
-            status = moments_of_columns(&self.job, start, stop, &self.mean[0, 0], &self.band[0, 0, 0], border)
+            status = moments_of_columns(&self.job, start, stop)
         check_memory(status)
         return status == 0
 

@@ -57,13 +57,10 @@ class DaskTable(Table):
         owned = [size - lags for size in overlapped.chunks[1][:-1]] + [overlapped.chunks[1][-1]]
         pairs = list(zip(strips, owned, strict=True))
         band = np.concatenate([widened(strip.band[:, :size, : lags + 1], lags + 1) for strip, size in pairs], axis=1)
-        return Moments(
-            strips[0].count,
-            np.concatenate([strip.mean[:, :size] for strip, size in pairs], axis=1),
-            reweigh(band, out=band),
-            np.concatenate([strip.border[:, :, :size] for strip, size in pairs], axis=2),
-            center,
-        )
+        border = np.concatenate([strip.border[:, :, :size] for strip, size in pairs], axis=2)
+        mean = np.concatenate([strip.mean[:, :size] for strip, size in pairs], axis=1)
+        remainder = np.concatenate([strip.remainder[:, :size] for strip, size in pairs], axis=1)
+        return Moments(strips[0].count, mean, reweigh(band, out=band), border, center, None, remainder)
 
     def _check_block(self, name: str, block: Any, first_column: int) -> None:
         finite = np.asarray(np.isfinite(block).all(axis=1))

@@ -10,9 +10,8 @@ from .._typing import Array
 from .moments import Moments, Reach
 from .table import Table
 
-# A downdate is too inexact if it takes a variance below this share of the whole variance, or of the squared mean.
+# A downdate is too inexact if it takes a variance below this share of the whole variance.
 _CANCELLATION = 1e-8
-_OFFSET = 1e-14
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,8 @@ class Folds:
             moments = whole.without_each(table.take(rows))
         else:
             moments = Moments.stacked([by_removal(self.split(fold)) for fold in folds])
-        least = _CANCELLATION * whole.variance + _OFFSET * whole.mean**2 * (whole.variance > 0)
-        for i in np.flatnonzero((moments.band[:, :, 0] < least).any(axis=1)).tolist():
+        lost = (moments.band[:, :, 0] < _CANCELLATION * whole.variance).any(axis=1)
+        for i in np.flatnonzero(lost).tolist():
             exact = table.moments(reach, whole.centered, training_rows(folds[i]))
             moments.mean[i], moments.band[i], moments.border[i] = exact.mean[0], exact.band[0], exact.border[0]
         if reach.rows:

@@ -56,6 +56,8 @@ class Moments:
     border: Array  # (m, n_targets, p), covariances with the last variables
     centered: bool
     rows: Array | None = None  # (m, n, p), centred and scaled so that rowsᵀ rows is the covariance
+    # What rounding took from `mean`, so that merges and downdates stay exact under a huge offset.
+    remainder: Array | float = 0.0
     _shared: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False, repr=False)
     _varies: Array | None = field(default=None, init=False, repr=False)  # set if a unit variance stands for none
 
@@ -75,7 +77,7 @@ class Moments:
 
     def bare(self) -> "Moments":
         """The mergeable part alone, without rows or anything derived."""
-        return Moments(self.count, self.mean, self.band, self.border, self.centered)
+        return Moments(self.count, self.mean, self.band, self.border, self.centered, None, self.remainder)
 
     def shared(self, slot: str, key: Hashable, make: Callable[[], Shared]) -> Shared:
         """Work that neighbouring candidates of a search have in common. A slot keeps only its latest value."""
@@ -125,16 +127,18 @@ class Moments:
         """The moments of one sample with another's rows added or, for `sign=-1`, taken out."""
         count = self.count.item() + sign * other.count.item()
         ours, theirs = self.count.item() / count, sign * other.count.item() / count
-        step, border = other.mean - self.mean, self.border
+        step, border = (other.mean - self.mean) + (other.remainder - self.remainder), self.border
         band = add_outer(self.band, ours, step[:, None], ours * theirs)
         kernels.add_multiple(other.band.ravel(), theirs, band.ravel())
         if border.size:
             border = ours * border + theirs * other.border + ours * theirs * self._border_of(step)
-        return Moments(np.array([count]), self.mean + theirs * step, band, border, self.centered)
+        move = self.remainder + theirs * step
+        mean = self.mean + move
+        return Moments(np.array([count]), mean, band, border, self.centered, None, (self.mean - mean) + move)
 
     def without_each(self, rows: Array) -> "Moments":
         """The moments of one sample without each of its `rows` (m, p) in turn, by a rank-one downdate."""
-        n, step = self.count.item(), rows - self.mean
+        n, step = self.count.item(), (rows - self.mean) - self.remainder
         weight, step_weight = n / (n - 1), -(n / (n - 1) if self.centered else 1) / (n - 1)
         mean = self.mean - step / (n - 1) if self.centered else np.zeros(step.shape)
         band = add_outer(self.band, weight, step[:, None], step_weight)

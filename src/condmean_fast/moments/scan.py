@@ -58,11 +58,11 @@ def _scan_columns(
     source = kernels.Rows(blocks, anchor if center else None, rows, roots)
     p = source.n_columns
     width = min(reach.lags + 1, p)
-    mean, band, border = np.empty((1, p)), np.empty((1, p, width)), np.empty((1, reach.n_targets, p))
-    fill = kernels.MomentScan(source, total, center, mean, band, border).fill
+    means, band, border = np.empty((2, p)), np.empty((1, p, width)), np.empty((1, reach.n_targets, p))
+    fill = kernels.MomentScan(source, total, center, means, band, border).fill
     if not fill_ranges(fill, p, _columns_per_task(n_rows, p, width + reach.n_targets), n_threads):
         raise NotFinite
-    return Moments(np.array([total]), mean, band, border, center) if total else None
+    return Moments(np.array([total]), means[:1], band, border, center, None, means[1:]) if total else None
 
 
 def _columns_per_task(n_rows: int, p: int, n_products: int) -> int:
