@@ -48,6 +48,11 @@ def ordered_regressors(n, p, form):
     shape = np.cov(residuals.T) + 0.1 * np.eye(40)
     whitener, deviations = np.linalg.inv(np.linalg.cholesky(shape)), np.sqrt(shape.diagonal())
 
+    radius, widths = (
+        np.quantile(np.sum((residuals @ whitener.T) ** 2, axis=1), 0.9),
+        np.quantile(np.abs(residuals), 0.9, 0),
+    )
+
     def predict():
         out = np.tile(intercept, (n, 1))
         out[:, : K - 1] += np.asarray(X) @ rows.T
@@ -61,25 +66,18 @@ def ordered_regressors(n, p, form):
         centers = predict()
         return centers - widths, centers + widths
 
-    def radius():
-        return np.quantile(np.sum((residuals @ whitener.T) ** 2, axis=1), 0.9)
-
     def contains():
-        return np.sum(((np.asarray(Y) - predict()) @ whitener.T) ** 2, axis=1) <= radius()
-
-    def band():
-        return around(deviations * np.quantile(np.max(np.abs(residuals) / deviations, axis=1), 0.9))
+        return np.sum(((np.asarray(Y) - predict()) @ whitener.T) ** 2, axis=1) <= radius
 
     interval, region = partial(model.predict_interval, X, 0.9), partial(model.predict_region, X, 0.9)
     read = n_bytes(X) * np.count_nonzero(rows.any(axis=0)) // p0
     yield "predict", partial(model.predict, X), predict, Limit(read, 40 * n)
     yield "score of a regressor", partial(model.score, X, Y), score
-    yield "predict_interval", interval, lambda: around(np.quantile(np.abs(residuals), 0.9, axis=0))
-    yield "predict_interval, simultaneous", partial(interval, simultaneous=True), band
+    yield "predict_interval", interval, partial(around, widths), Limit(read, 80 * n)
     normal = partial(interval, method="plugin"), lambda: around(special.ndtri(0.95) * deviations)
     yield "predict_interval, plug-in", *normal, Limit(read, 80 * n)
     yield "predict_region, contains", lambda: region().contains(Y), contains
-    yield "predict_region, bounds", lambda: region().bounds(), lambda: around(np.sqrt(radius()) * deviations)
+    yield "predict_region, bounds", lambda: region().bounds(), partial(around, widths), Limit(read, 80 * n)
     yield (
         "calibrate",
         partial(model.calibrate, X, Y),

@@ -65,8 +65,9 @@ def searches():
         X, Y = np.hsplit(curves(n, p), [p - 20])
         ridges = np.logspace(3, -7, 21)
         ours = cm.ConditionalMean(cm.RidgeCovariance(ridges.tolist()), cv=10)
-        peers = partial(RidgeCV(n * ridges).fit, X, Y), partial(plain.ridge_folds, X, Y, ridges, 10)
-        yield f"21 ridges, {n:,} × {p:,}, to RidgeCV", partial(ours.fit, X, Y), *peers
+        fit = partial(ours.fit, X, Y)
+        yield f"21 ridges in ten folds, {n:,} × {p:,}", fit, partial(plain.ridge_folds, X, Y, ridges, 10)
+        yield f"The same, {n:,} × {p:,}, to RidgeCV's closed form", fit, partial(RidgeCV(n * ridges).fit, X, Y)
 
 
 def comparators():

@@ -2,7 +2,7 @@
 # Sizes fit a `blas_int`: bands come here only if `fits_blas`, and dense matrices would have exhausted memory first.
 
 from scipy.linalg.cython_blas cimport dtbsv, dtrsm
-from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf, dpstrf, dtrtri
+from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf, dpstrf, dsyevr, dtrtri
 
 include "blas_int.pxi"
 
@@ -48,6 +48,20 @@ cdef Py_ssize_t pivoted_cholesky(double* matrix, Py_ssize_t order, double least_
 cdef void invert_upper(double* matrix, Py_ssize_t order, Py_ssize_t pitch) noexcept nogil:
     cdef blas_int n = order, ld = pitch, info = 0
     dtrtri(b"L", b"N", &n, matrix, &ld, &info)
+
+
+cdef bint leading_eigen(double* matrix, Py_ssize_t order, Py_ssize_t count, double* work, double* values_out,
+                        double* vectors_out) noexcept nogil:
+    """The `count` largest eigenvalues, rising, and their vectors as rows. Overwrites `matrix`; False on failure.
+
+    `work` holds 80 `order` doubles, and `values_out` has room for all the eigenvalues.
+    """
+    cdef blas_int n = order, first = order - count + 1, found = 0, size = 64 * order, n_integers = 10 * order, info = 0
+    cdef blas_int* integers = <blas_int*>(work + size)
+    cdef double zero = 0
+    dsyevr(b"V", b"I", b"L", &n, matrix, &n, &zero, &zero, &first, &n, &zero, &found, values_out, vectors_out, &n,
+           integers + n_integers, work, &size, integers, &n_integers, &info)
+    return info == 0 and found == count
 
 
 cdef inline Py_ssize_t polar_work(Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept nogil:

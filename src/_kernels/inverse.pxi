@@ -1,19 +1,6 @@
 # Inverse regression of D features on L targets: the fit, the forward model, and every fit without one row.
 
 
-cdef void multiply_small(const double* left, Py_ssize_t n_rows, Py_ssize_t depth, const double* right, Py_ssize_t step,
-                         Py_ssize_t count, double* out, Py_ssize_t out_step) noexcept nogil:
-    """out = left (n_rows, depth) @ right (depth, count), where the rows of the last two lie `step`s apart."""
-    cdef Py_ssize_t a, done = 0, whole = count // LANES * LANES
-    for a in range(n_rows):
-        clear(out + a * out_step, count)
-    for a in range(0, n_rows - 3, 4):
-        product_4(whole // LANES, depth, left + a * depth, depth, 1, right, step, out + a * out_step, out_step)
-    for a in range(n_rows):
-        done = whole if a < n_rows // 4 * 4 else 0
-        add_rows(left + a * depth, 1, right + done, step, depth, count - done, out + a * out_step + done)
-
-
 cdef inline Py_ssize_t definite_work(Py_ssize_t order) noexcept nogil:
     return factor_work(order + 1) + order * (order + 1)
 
@@ -114,3 +101,40 @@ def forward_models(const double[:, :, ::1] roots, const double[:, :, ::1] slopes
                     &slopes[i, 0, first], &precisions[i, first], size, d, count, scaled)
                 multiply_small(gain, size, size, weight, step, count, &coef_out[i, 0, first], d)
     return finite
+
+
+cdef void quadratic_forms(const double* form, const double* columns, Py_ssize_t size, Py_ssize_t pitch,
+                          Py_ssize_t count, double* work, double* out) noexcept nogil:
+    cdef Py_ssize_t a, j
+    multiply_small(form, size, size, columns, pitch, count, work, PASS_PITCH)
+    clear(out, count)
+    for a in range(size):
+        for j in range(count):
+            out[j] += work[a * PASS_PITCH + j] * columns[a * pitch + j]
+
+
+def coefficient_bounds(const double[:, ::1] slopes, const double[:, ::1] outer, const double[::1] constants,
+                       const double[:, :, ::1] forms, const double[:, ::1] quartic, const double[::1] scales,
+                       double[:, :, ::1] out):
+    """(c ∓ √variance) scales[j], for each column a of `slopes` and each row o of `outer`, where c = outer[o] @ a.
+
+    The variance is constants[o] + aᵀ forms[o] a + c² aᵀ quartic a. Costs O(D L³).
+    """
+    cdef Py_ssize_t size = slopes.shape[0], d = slopes.shape[1], first, count, o, j
+    cdef Scratch work = Scratch((size + 3) * PASS_PITCH)
+    cdef double* center = work.data + size * PASS_PITCH
+    cdef double* shared = center + PASS_PITCH
+    cdef double* own = shared + PASS_PITCH
+    with nogil:
+        for first from 0 <= first < d by PASS_COLUMNS:
+            count = min(PASS_COLUMNS, d - first)
+            quadratic_forms(&quartic[0, 0], &slopes[0, first], size, d, count, work.data, shared)
+            for o in range(outer.shape[0]):
+                quadratic_forms(&forms[o, 0, 0], &slopes[0, first], size, d, count, work.data, own)
+                multiply_small(&outer[o, 0], 1, size, &slopes[0, first], d, count, center, 0)
+                for j in range(count):
+                    own[j] = sqrt(max(constants[o] + own[j] + center[j] * center[j] * shared[j], 0.0))
+                for j in range(count):
+                    out[0, o, first + j] = (center[j] - own[j]) * scales[first + j]
+                for j in range(count):
+                    out[1, o, first + j] = (center[j] + own[j]) * scales[first + j]

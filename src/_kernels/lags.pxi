@@ -16,6 +16,7 @@ cdef struct Strip:
     # [group, v, a, lane]: lag 4 v + 4 - a of column LANES group + lane + a - 4, for a < 4 and v < n_spans.
     double* products
     Py_ssize_t n_spans
+    Py_ssize_t room  # columns from the first to the end of the table
 
 
 cdef struct Window:
@@ -37,7 +38,7 @@ cdef inline void add_spans(Strip strip, Window window, Py_ssize_t first, Py_ssiz
     cdef vec later[3]
     cdef vec earlier
     cdef int a, v
-    for j from first <= j < min(first + CHUNK, strip.count + 4) by LANES:
+    for j from first <= j < min(first + CHUNK, strip.count + 4, strip.room - 4 * span) by LANES:
         out = strip.products + 4 * (j * strip.n_spans + span * LANES)
         for a in range(4):
             for v in range(n_spans):

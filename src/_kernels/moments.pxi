@@ -27,7 +27,7 @@ cdef inline void add_crosses(const MomentJob* job, Strip strip, Window window, P
 
 cdef inline void pack_columns(const MomentJob* job, Strip strip, Window window, Py_ssize_t first,
                               Py_ssize_t count) noexcept nogil:
-    count = min(count, strip.count + job.width - 1 - first)
+    count = min(count, strip.count + job.width - 1 - first, strip.room + 8 + LANES - first)
     if count > 0:
         pack(job.table, Tile(window.row, window.depth, strip.column + first, count),
              Packed(window.values + first, window.pitch, strip.sums + first, strip.squares + first))
@@ -42,7 +42,7 @@ cdef void slide_along(const MomentJob* job, Strip strip, Window window) noexcept
     cdef Ahead ahead
     pack_columns(job, strip, window, 0, window.lead)
     for first from 0 <= first < strip.count + 4 by CHUNK:
-        if upcoming.column >= strip.column + strip.count + job.width - 1:
+        if upcoming.column >= strip.column + min(strip.count + job.width - 1, strip.room):
             upcoming.row, upcoming.column = upcoming.row + window.depth, strip.column
             if upcoming.row >= table.n_rows:
                 upcoming.row, upcoming.column = 0, strip.column + strip.count
@@ -50,7 +50,7 @@ cdef void slide_along(const MomentJob* job, Strip strip, Window window) noexcept
         upcoming.column += CHUNK
 
         pack_columns(job, strip, window, first + window.lead, CHUNK)
-        add_lags(strip, window, first, min(job.width - 1, table.n_columns - strip.column - first + 3), &ahead)
+        add_lags(strip, window, first, min(job.width - 1, strip.room - first + 3), &ahead)
         add_crosses(job, strip, window, first, &ahead)
         if not n_sweeps:
             prefetch(&ahead, window.depth, n_lines)
@@ -98,14 +98,14 @@ cdef int moments_of_columns(const MomentJob* job, Py_ssize_t start, Py_ssize_t s
         return NO_MEMORY
     cdef double* sums = memory + n_values
     cdef Strip strip = Strip(0, 0, pitch, sums, sums + pitch, sums + 2 * pitch,
-                             sums + (2 + job.target_pitch) * pitch, n_spans)
+                             sums + (2 + job.target_pitch) * pitch, n_spans, 0)
     cdef bint finite = True
     window.values = memory + 8
 
     for first from start <= first < stop by length:
         if first > start:
             clear(sums, n_sums)
-        strip.column, strip.count = first, min(length, stop - first)
+        strip.column, strip.count, strip.room = first, min(length, stop - first), job.table.n_columns - first
         for row from 0 <= row < job.table.n_rows by height:
             window.row, window.depth = row, min(height, job.table.n_rows - row)
             slide_along(job, strip, window)

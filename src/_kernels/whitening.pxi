@@ -1,4 +1,4 @@
-# Square roots of dense covariances, and their inverses on the span.
+# Decompositions of dense covariances, for whole stacks and without the GIL.
 
 
 def whiten(const double[:, :, :] covariances, const double[:, :] variances, double least_pivot,
@@ -32,3 +32,21 @@ def whiten(const double[:, :, :] covariances, const double[:, :] variances, doub
             for a in range(rank):
                 for b in range(a + 1):
                     whiteners_out[i, a, pivots[b] - 1] = upper[b * p + a] * inverse[pivots[b] - 1]
+
+
+def leading_components(const double[:, :, :] covariances, double[:, ::1] values_out, double[:, :, ::1] vectors_out):
+    """The largest eigenvalues, falling and at least 0, and their vectors as rows. Returns False if LAPACK fails."""
+    cdef Py_ssize_t p = covariances.shape[1], count = values_out.shape[1], i, a
+    cdef Scratch work = Scratch(p * (p + count + 81))
+    cdef double* values = work.data + p * p
+    cdef double* vectors = values + p
+    cdef bint found = True
+    with nogil:
+        for i in range(covariances.shape[0]):
+            for a in range(p):
+                copy(&covariances[i, a, 0], p, work.data + a * p)
+            found &= leading_eigen(work.data, p, count, vectors + count * p, values, vectors)
+            for a in range(count):
+                values_out[i, a] = max(values[count - 1 - a], 0.0)
+                copy(vectors + (count - 1 - a) * p, p, &vectors_out[i, a, 0])
+    return found

@@ -35,7 +35,7 @@ def require_floats(count: float, what: str, remedy: str) -> None:
 
 def rows_in_cache(n_columns: int) -> int:
     """How many rows to take through several steps together: a few hundred kilobytes, but enough to fill vectors."""
-    return max(2**15 // n_columns // 16 * 16, min(32, 2**22 // n_columns), 1)
+    return max(2**15 // n_columns // 16 * 16, min(16, 2**22 // n_columns), 1)
 
 
 def slices(total: int, step: int) -> list[slice]:

@@ -35,6 +35,7 @@ class Estimator(BaseEstimator):
     cv: Any
     verbose: bool
     _fitted_names: Collection[str] = ()
+    _columns: Any = None  # a pandas index or an array of names
     _moments: Moments | None = None  # kept where `partial_fit` can go on from them
     _waiting_for: str | None = None  # why the rows so far do not give a fit yet
 
@@ -60,19 +61,33 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. {self._waiting_for or 'Call `fit`.'}")
 
+    @property
+    def feature_names_in_(self) -> Array:
+        """The column names seen in `fit`, if they were all strings."""
+        if self._columns is None:
+            raise AttributeError(f"This {type(self).__name__} was not fitted on named columns.")
+        return np.asarray(self._columns, dtype=object)
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Array) -> None:
+        self._columns = names
+
     def _read(self, name: str, given: ArrayLike, *, reset: bool) -> Any:
         """Rows as the kernels take them, after recording or checking their number of columns and names."""
-        if reset and type(given) is np.ndarray:
-            rows = as_rows(name, given)
-            self.n_features_in_ = rows.shape[1]
-            return rows
-        is_plain = type(given) is np.ndarray and "feature_names_in_" not in vars(self)
-        if hasattr(given, "columns"):  # wrong names explain more than whatever else is wrong
+        columns = getattr(given, "columns", None)
+        if getattr(columns, "inferred_type", None) == "integer":
+            columns = None
+        # scikit-learn takes 0.4 µs for each name, so it sees only what a pandas index cannot settle itself.
+        is_named = getattr(columns, "inferred_type", None) == "string"
+        if reset and is_named:
+            self._columns = columns
+        elif columns is not None and not (is_named and columns.equals(self._columns)):
             validate_data(self, given, reset=reset, skip_check_array=True)
-            return as_rows(name, given)
         rows = as_rows(name, given)
-        if not (is_plain and rows.shape[1] == self.n_features_in_):
-            validate_data(self, rows, reset=reset, skip_check_array=True)
+        if reset:
+            self.n_features_in_ = rows.shape[1]
+        elif columns is None and (self._columns is not None or rows.shape[1] != self.n_features_in_):
+            validate_data(self, rows, reset=False, skip_check_array=True)
         return rows
 
     def _cross_validation(
@@ -120,7 +135,7 @@ class Estimator(BaseEstimator):
 
     def _adopt_columns(self, earlier: "Estimator") -> bool:
         """Take over the columns that earlier chunks had, if there were any."""
-        for name in ("n_features_in_", "feature_names_in_"):
+        for name in ("n_features_in_", "_columns"):
             if name in vars(earlier):
                 setattr(self, name, getattr(earlier, name))
         return "n_features_in_" in vars(self)

@@ -217,7 +217,7 @@ class DualMLECovariance(_BlockInverse):
         return True
 
     def _regulariser(self, params: Params) -> Standardizable:
-        return DualMLE(**params, standardize=self.standardize)
+        return DualMLE(**params, in_grid=not is_fixed(self.ridge), standardize=self.standardize)
 
 
 @shared_docs
@@ -264,4 +264,4 @@ class RidgeCovariance(CovarianceEstimator):
         ]
 
     def _regulariser(self, params: Params) -> Standardizable:
-        return Ridge(**params, standardize=self.standardize)
+        return Ridge(**params, in_grid=not is_fixed(self.ridge), standardize=self.standardize)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
+from .._kernels import kernels
 from .._memory import require_floats, rows_in_cache, slices
 from .._parallel import fill_ranges
 from .._random import normals, seeded
@@ -62,7 +63,8 @@ class GaussianModel(Estimator):
             source = rng if seed is None else seeded(seed, start)
             for part in slices(stop - start, step):
                 columns = self._structure.colorize(normals(source, 1, p, part.stop - part.start))
-                np.add(columns[0].T, self.location_, out=out[start:stop][part])
+                kernels.gather_columns(columns.mT, None, None, out[None, start:stop][:, part])
+                out[start:stop][part] += self.location_
             return True
 
         fill_ranges(draw, n, 16 * step)

@@ -30,7 +30,7 @@ class Inference(Regressor):
         return StandardFit(self._law)
 
     def coef_interval(self, level: float = 0.95, method: str = "calibrated") -> tuple[Array, Array]:
-        """Confidence intervals (lower, upper) for each entry of A* (L, D), in O(D L⁵). Needs diagonal noise.
+        """Confidence intervals (lower, upper) for each entry of A* (L, D), in O(D L³). Needs diagonal noise.
 
         "plugin" is the paper's, which takes Σ and Γ as known. "calibrated" also carries their variation, and is
         centred on an estimate without the shrinkage of `forward_coef_`.
@@ -43,7 +43,7 @@ class Inference(Regressor):
         """A joint confidence region for A* (L, D). Needs diagonal noise.
 
         "plugin" is the paper's, in O(D L²). "calibrated" also carries the variation of Σ and Γ, and takes its radius
-        from 200 simulated fits, each O(D L⁵).
+        from 1,000 simulated fits, each O(D L⁴ + L⁶).
         """
         check_choice("method", method, ("calibrated", "plugin"))
         fit, seed = self._standard_fit("coef_region"), int(as_generator(self.random_state).integers(2**63))

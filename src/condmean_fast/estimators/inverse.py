@@ -176,7 +176,9 @@ class InverseRegression(BlendingRegressor, Inference):
     def _predictive_law(self, rows: Any) -> PredictiveLaw:
         law, q = self._law, self._law.operator.n_outputs
         centers, bands = law.regions(*law.project(make_table(X=rows), self._mean[:-q]))
-        return PredictiveLaw(centers + self._mean[-q:], band_covariances(bands), dimension=int(law.regression.rank[0]))
+        return PredictiveLaw(
+            np.add(centers, self._mean[-q:], order="C"), band_covariances(bands), dimension=int(law.regression.rank[0])
+        )
 
     def novelty(self, X: ArrayLike) -> Array:
         """For each row of `X` (n, D), a p-value that it resembles the training rows, shape (n,).

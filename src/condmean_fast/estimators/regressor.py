@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from .._typing import Array, ArrayLike
 from .._validation import as_flag, as_rows, check_choice, check_row_count
+from ..linalg.dense import column_dots
 from ..linalg.operator import Operators, weighted_sum
 from ..linalg.public_operator import ConditionalOperator, check_implicit_size
 from ..linalg.structure import Law
-from ..moments.moments import Moments
+from ..moments.moments import Moments, Reach
 from ..moments.projection import apply_to_rows
 from ..moments.table import Table, make_table
 from ..regions.calibration import Calibration
@@ -70,7 +72,7 @@ class Regressor(RegressorMixin, Uncertainty):
         table = make_table(X=self._read("X", X, reset=reset), Y=as_rows("Y", Y, allow_vector=True))
         self._is_vector = table.blocks[1].shape[1] == 1 and len(getattr(Y, "shape", None) or np.asarray(Y).shape) == 1
         if hasattr(Y, "columns"):
-            self.response_names_ = np.asarray(Y.columns, dtype=object)
+            self._response_columns = Y.columns
         return table
 
     def _plan(self, table: Table) -> tuple[list[Candidate], Table, bool]:
@@ -192,6 +194,19 @@ class Regressor(RegressorMixin, Uncertainty):
         if self._is_vector:
             predicted = predicted[:, 0]
         return predicted if std is None else (predicted, np.zeros_like(predicted) + std)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
+        """R² of the predictions for `X` (n, p0) against `y` (n, q), averaged over the responses, as in scikit-learn."""
+        self._check_fitted()
+        predicted = np.asarray(self._predict(self._read("X", X, reset=False)))
+        observed = as_rows("y", y, allow_vector=True)
+        if sample_weight is None and observed.shape == predicted.shape and isinstance(observed, np.ndarray):
+            # Its checks take several times as long as the sums, so it gets only weights, constants and bad input.
+            moments = make_table(y=observed).moments(Reach(), center=True)
+            if moments.all_vary:
+                errors = np.subtract(observed, predicted, out=predicted)[None]
+                return 1 - float(column_dots(errors, errors)[0] @ (1 / moments.variance[0])) / errors.size
+        return float(r2_score(observed, predicted, sample_weight=sample_weight))
 
     def _predict(self, rows: Any) -> Array:
         return apply_to_rows(self.operator_._stack, self._intercept, rows)

@@ -9,7 +9,7 @@ from .._validation import as_doubles, as_flag, as_floats, as_level, check_choice
 from ..linalg.structure import Law
 from ..regions.calibration import Calibration, SplitConformal
 from ..regions.plugin import PredictiveLaw
-from ..regions.region import PredictionRegion, errors_of
+from ..regions.region import PredictionRegion, around, errors_of
 from .base import Estimator
 
 
@@ -17,6 +17,7 @@ class Uncertainty(Estimator):
     _law: Law  # of the only model, or of a blend's heaviest
     _calibration: Calibration | None = None
     _is_blend = False
+    _response_columns: Any = None
     _is_vector: bool  # whether Y was 1-D
 
     def _predict(self, rows: Any) -> Array:
@@ -87,8 +88,7 @@ class Uncertainty(Estimator):
             if weights.ndim != 2 or weights.shape[1] != centers.shape[1] or not len(weights):
                 raise ValueError(f"`contrasts` must have shape (c, {centers.shape[1]}), but has shape {given.shape}.")
             centers = centers @ weights.T
-        half_widths = source.half_widths(level, simultaneous, weights)
-        lower, upper = centers - half_widths, centers + half_widths
+        lower, upper = around(centers, source.half_widths(level, simultaneous, weights), reuse=True)
         return (lower[:, 0], upper[:, 0]) if is_vector else (lower, upper)
 
     def predict_region(self, X: ArrayLike, level: float = 0.95, *, method: str = "calibrated") -> PredictionRegion:
@@ -136,6 +136,6 @@ class Uncertainty(Estimator):
         return self
 
     def _check_response_names(self, Y: ArrayLike) -> None:
-        names = getattr(self, "response_names_", None)
-        if names is not None and hasattr(Y, "columns") and list(Y.columns) != list(names):
+        known, given = self._response_columns, getattr(Y, "columns", None)
+        if known is not None and given is not None and given is not known and list(given) != list(known):
             raise ValueError("`Y` has other column names, or another order, than in `fit`. Pass the same columns.")

@@ -117,10 +117,14 @@ class Diagonals(Scaled):
     """m diagonal matrices, from their variances (m, p). What solves do not need is made on first use."""
 
     def __init__(self, variance: Array) -> None:
-        self.diagonal = variance
+        self.diagonal, self.divisor = variance, None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.diagonal.shape
 
     @lazy
-    def scale(self) -> Array:  # type: ignore[override]
+    def units(self) -> Array:  # type: ignore[override]
         return np.sqrt(self.diagonal)
 
     @lazy

@@ -4,9 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels import kernels
 from .._lazy import lazy
 from .._typing import Array
 from .dense import whitening
+
+# This many components take half the time of all, once the order is eight times as large.
+_FEW_COMPONENTS = 12
 
 
 class RidgeInverse(NamedTuple):
@@ -29,7 +33,6 @@ class Gram:
         self.shape = (len(source), source.shape[2])
         self.is_wide = source.shape[1] < source.shape[2]
         self.regressions: dict[int, Any] = {}  # by the number of covariates, for all ridges to share
-        self._has_served_a_ridge = False
 
     @lazy
     def smaller(self) -> Array:
@@ -47,9 +50,16 @@ class Gram:
         """The variances of the principal components, largest first, (m, r)."""
         return self._eigen[0]
 
+    @lazy
+    def _leading(self) -> tuple[Array, Array]:
+        m, order, _ = self.smaller.shape
+        values, vectors = np.empty((m, _FEW_COMPONENTS)), np.empty((m, _FEW_COMPONENTS, order))
+        return (values, vectors) if kernels.leading_components(self.smaller, values, vectors) else self._eigen
+
     def loadings(self, count: int) -> Array:
         """The leading components as orthogonal rows U (m, count, p). All of them give UᵀU = S."""
-        values, vectors = (part[:, :count] for part in self._eigen)
+        are_few = count <= _FEW_COMPONENTS <= self.smaller.shape[1] // 8
+        values, vectors = (part[:, :count] for part in (self._leading if are_few else self._eigen))
         return vectors @ self.rows if self.is_wide else vectors * np.sqrt(values)[:, :, None]
 
     def squared_scores(self) -> Array:
@@ -57,18 +67,14 @@ class Gram:
         values, vectors = self._eigen
         return vectors.mT**2 * values[:, None] if self.is_wide else (self.rows @ vectors.mT) ** 2
 
-    def inverse(self, ridge: float) -> RidgeInverse:
-        """One ridge takes a Cholesky factor. A second pays for the eigenvectors, a basis that all the rest share."""
-        if not (self._has_served_a_ridge or "_eigen" in vars(self)):
-            self._has_served_a_ridge = True
+    def inverse(self, ridge: float, in_grid: bool) -> RidgeInverse:
+        """One ridge takes a Cholesky factor. A grid pays for the eigenvectors, a basis that all its ridges share."""
+        if not in_grid:
             factors = whitening(self.smaller, self.smaller.diagonal(0, 1, 2) + ridge, least_share=1e-14)
             if factors.rank.min() == self.smaller.shape[1]:
                 return RidgeInverse(factors.whitener, np.ones(self.smaller.shape[:2]), factors.logdet)
         loaded = self.values + ridge
         return RidgeInverse(self._eigen[1], 1 / loaded, np.log(loaded).sum(axis=1))
-
-    def is_shared(self, inverse: RidgeInverse) -> bool:
-        return "_eigen" in vars(self) and inverse.basis is self._eigen[1]
 
     def head(self, p0: int) -> "Gram":
         """Of the first p0 variables."""

@@ -17,6 +17,19 @@ class LowRankTerm(NamedTuple):
     scale: Array  # kept apart so that candidates can share `right`
 
 
+class Scores:
+    """The products of one set of columns with a term's `right`, kept for the next term that shares it."""
+
+    _term: LowRankTerm | None = None
+
+    def of(self, term: LowRankTerm, columns: Array) -> Array:
+        last = self._term
+        if last is None or last.right is not term.right or not np.array_equal(last.scale, term.scale):
+            self._term = term
+            self._scores = term.right @ gathered(_last(columns, term.scale.shape[1]), scales=term.scale)
+        return self._scores
+
+
 class Operators(NamedTuple):
     """m maps to q responses: a dense corner plus, optionally, a term of low rank.
 
@@ -43,11 +56,11 @@ class Operators(NamedTuple):
         """How many of the last covariates the maps read."""
         return max(self.corner.shape[2], self.low_rank.right.shape[2] if self.low_rank else 0)
 
-    def apply(self, columns: Array) -> Array:
+    def apply(self, columns: Array, scores: Scores | None = None) -> Array:
         """Map (m, at least n_inputs, t) to (m, q, t)."""
         m, n_rows, n_columns = self.corner.shape
         if term := self.low_rank:
-            out = term.left @ (term.right @ gathered(_last(columns, term.scale.shape[1]), scales=term.scale))
+            out = term.left @ (scores or Scores()).of(term, columns)
             if n_rows:
                 out[:, :n_rows] += self.corner @ _last(columns, n_columns)
             return out

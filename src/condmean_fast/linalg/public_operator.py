@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels import kernels
 from .._memory import IMPLICIT_DENSE_BYTES, require_floats
 from .._typing import Array, ArrayLike
 from .._validation import as_doubles, as_real, is_finite, raise_not_finite
@@ -17,7 +18,7 @@ _AS_STACK = {1: np.s_[None, :, None], 2: np.s_[None]}
 
 def map_columns(function: Callable[[Array], Array], operand: ArrayLike, n_rows: int) -> Array:
     """Apply a function on stacks to a user's vector or matrix."""
-    array = _as_operand(operand, n_rows)
+    array = _checked_shape(as_doubles("B", operand), n_rows)
     with np.errstate(invalid="ignore", over="ignore"):
         out = function(array[_AS_STACK[array.ndim]])
     if not is_finite(out):
@@ -27,15 +28,14 @@ def map_columns(function: Callable[[Array], Array], operand: ArrayLike, n_rows: 
 
 def sweep_band(kernel: Callable[..., bool], band: Array, first: bool, second: bool, operand: ArrayLike) -> Array:
     """`map_columns` for a single kernel with two flags, which tests its own results."""
-    array = _as_operand(operand, band.shape[1])
+    array = _checked_shape(as_doubles("B", operand), band.shape[1])
     out, axes = np.empty(array.shape), _AS_STACK[array.ndim]
     if out.size and not kernel(band, first, second, gathered(array[axes]), out[axes]):
         raise_not_finite("B", array)
     return out
 
 
-def _as_operand(operand: ArrayLike, n_rows: int) -> Array:
-    array = as_doubles("B", operand)
+def _checked_shape(array: Array, n_rows: int) -> Array:
     if array.ndim not in (1, 2) or len(array) != n_rows:
         raise ValueError(f"`B` must be a vector or matrix with {n_rows} rows, but has shape {array.shape}.")
     return array
@@ -116,6 +116,20 @@ class ConditionalOperator(CompactMatrix):
     def _apply(self, columns: Array) -> Array:
         return self._stack.apply(columns)
 
+    def __matmul__(self, B: ArrayLike) -> Array:
+        """The product with a vector or matrix, for the size of what is stored in each column."""
+        corner, array = self._stack.corner[0], as_real("B", B)
+        if self._stack.low_rank or len(corner) > 16 or array.ndim != 2 or array.shape[1] < 8 or not corner.size:
+            return super().__matmul__(array)
+        # BLAS takes longer to pack many columns than a few rows take to multiply them.
+        first, out = self.shape[1] - corner.shape[1], np.zeros((self.shape[0], array.shape[1]))
+        read = gathered(as_doubles("B", _checked_shape(array, self.shape[1])[first:])[None])[0]
+        if not kernels.multiply_few_rows(corner, read, out):
+            raise_not_finite("B", read, (first, 0))
+        return out
+
+    matvec = matmat = __matmul__
+
     def _apply_transposed(self, columns: Array) -> Array:
         return self._stack.apply_transposed(columns, self.shape[1])
 
@@ -126,7 +140,7 @@ class ConditionalOperator(CompactMatrix):
         """The matrix as a `scipy.sparse.csr_array`. A term of low rank fills it in."""
         from scipy import sparse
 
-        block = sparse.csr_array(self.to_dense() if self._stack.low_rank else self._stack.corner[0])
-        starts = np.pad(block.indptr, (0, self.shape[0] - block.shape[0]), mode="edge")
-        columns = block.indices.astype(np.intp) + (self.shape[1] - block.shape[1])
-        return sparse.csr_array((block.data, columns, starts), shape=self.shape)
+        block = self.to_dense() if self._stack.low_rank else self._stack.corner[0]
+        rows, columns = np.nonzero(block)
+        starts = rows.searchsorted(np.arange(self.shape[0] + 1))
+        return sparse.csr_array((block[rows, columns], columns + (self.shape[1] - block.shape[1]), starts), self.shape)

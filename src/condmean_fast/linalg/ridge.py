@@ -15,8 +15,8 @@ from .structure import Law
 class Ridges(LowRankUpdate):
     """m matrices S + ridge I. S is decomposed only where that is needed."""
 
-    def __init__(self, gram: Gram, ridge: float) -> None:
-        self.gram, self.ridge = gram, ridge
+    def __init__(self, gram: Gram, ridge: float, in_grid: bool = False) -> None:
+        self.gram, self.ridge, self.in_grid = gram, ridge, in_grid
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -32,7 +32,7 @@ class Ridges(LowRankUpdate):
 
     @lazy
     def _inverse(self) -> RidgeInverse:
-        return self.gram.inverse(self.ridge)
+        return self.gram.inverse(self.ridge, self.in_grid)
 
     @lazy
     def logdet(self) -> Array:
@@ -50,7 +50,7 @@ class Ridges(LowRankUpdate):
     def condition(self, p0: int) -> Law:
         if p0 not in self.gram.regressions:
             self.gram.regressions[p0] = _Regression(self.gram, p0)
-        return self.gram.regressions[p0].law(self.ridge)
+        return self.gram.regressions[p0].law(self.ridge, self.in_grid)
 
 
 class _Regression:
@@ -64,20 +64,23 @@ class _Regression:
         else:
             self.responses = gram.rows[:, :, p0:]
             self.sides = self.responses if self.head.is_wide else self.head.rows.mT @ self.responses
-        self._shared: tuple[Array, Array] | None = None
+        self._basis: Array | None = None
 
-    def law(self, ridge: float) -> Law:
+    def _use(self, basis: Array) -> None:
+        if basis is not self._basis:
+            self._basis, self._cross, self._loadings = basis, basis @ self.sides, None
+
+    def law(self, ridge: float, in_grid: bool) -> Law:
         head = self.head
-        inverse = basis, weights, _ = head.inverse(ridge)
-        if head.is_shared(inverse):
-            self._shared = self._shared or (basis @ self.sides, basis @ head.rows if head.is_wide else basis)
-            cross, right = self._shared
-            left = gathered(cross, scales=weights).mT
-        else:
-            cross = basis @ self.sides
-            left, right = gathered(cross, scales=weights).mT, basis
-            if head.is_wide:
-                left, right = left @ basis, head.rows
+        basis, weights, _ = head.inverse(ridge, in_grid)
+        self._use(basis)
+        cross = self._cross
+        left, right = gathered(cross, scales=weights).mT, basis
+        # The basis turns each ridge's few responses, or else the covariates once for a whole grid.
+        if head.is_wide and cross.shape[2] * (16 if in_grid else 1) < head.shape[1]:
+            left, right = left @ basis, head.rows
+        elif head.is_wide:
+            right = self._loadings = basis @ head.rows if self._loadings is None else self._loadings
 
         def residual() -> Ridges:
             """Each route gives the Schur complement, less the ridge."""

@@ -10,7 +10,7 @@ import numpy as np
 from .._lazy import lazy
 from .._typing import Array
 from .dense import column_dots, gathered, log_products, reciprocal
-from .operator import Operators
+from .operator import Operators, Scores
 
 
 class Structure(ABC):
@@ -108,10 +108,10 @@ class Law:
         """How many of the last variables the laws read."""
         return self.operator.n_inputs + self.operator.n_outputs
 
-    def errors(self, columns: Array) -> Array:
+    def errors(self, columns: Array, scores: Scores | None = None) -> Array:
         """Residuals (m, q, t) of centred observations (m, at least n_columns, t)."""
         q = self.operator.n_outputs
-        return columns[:, -q:] - self.operator.apply(columns[:, :-q])
+        return columns[:, -q:] - self.operator.apply(columns[:, :-q], scores)
 
     def distance(self, columns: Array, errors: Array) -> Array:
         """How unusual each observation is under its law, (m, t)."""
@@ -123,14 +123,18 @@ class Law:
 
 
 class Scaled(Structure):
-    """diag(scale) @ inner @ diag(scale).
+    """diag(scale) @ inner @ diag(scale), where `scale` is `units` over the root of each matrix's `divisor`.
 
     A zero scale marks a constant variable, which `inner` must hold independent of the rest. Solves, determinants and
     distances leave such variables out.
     """
 
-    def __init__(self, inner: Structure, scale: Array) -> None:
-        self.inner, self.scale = inner, scale
+    def __init__(self, inner: Structure, units: Array, divisor: Array | float | None = None) -> None:
+        self.inner, self.units, self.divisor = inner, units, divisor
+
+    @lazy
+    def scale(self) -> Array:
+        return self.units if self.divisor is None else self.units / np.sqrt(self.divisor).reshape(-1, 1)
 
     @lazy
     def inverse_scale(self) -> Array:
@@ -142,11 +146,11 @@ class Scaled(Structure):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.scale.shape
+        return self.inner.shape
 
     @lazy
     def constant(self) -> Array | None:
-        return None if np.count_nonzero(self.scale) == self.scale.size else self.scale == 0
+        return None if np.count_nonzero(self.units) == self.units.size else self.units == 0
 
     @lazy
     def logdet(self) -> Array:
@@ -166,9 +170,9 @@ class Scaled(Structure):
         return self.inner.mahalanobis(gathered(columns, scales=self.inverse_scale))
 
     def condition(self, p0: int) -> Law:
-        law = self.inner.condition(p0)
-        inputs = reciprocal(self.scale[:, p0 - law.operator.n_inputs : p0])
-        return Law(law.operator.scaled(self.scale[:, p0:], inputs), lambda: Scaled(law.residual, self.scale[:, p0:]))
+        law, outputs = self.inner.condition(p0), self.units[:, p0:]
+        inputs = reciprocal(self.units[:, p0 - law.operator.n_inputs : p0])
+        return Law(law.operator.scaled(outputs, inputs), lambda: Scaled(law.residual, outputs, self.divisor))
 
     def fill(self, columns: Array, observed: Array, with_variance: bool) -> tuple[Array, Array | None]:
         mean, variance = self.inner.fill(columns * self.inverse_scale[:, :, None], observed, with_variance)

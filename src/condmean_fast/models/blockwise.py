@@ -63,9 +63,9 @@ class Blockwise(Model):
                 whole = Conditioning(self.tapering, self.n_responses)
                 return moments.shared("borrowed", whole, lambda: whole.law(moments).residual)
             local = Bands(tapered.entries[:, start:]).adjusted(self.tapering.eps)
-            shrink = 1 + local.shift[:, None] * self.tapering.standardize
+            divisor = 1 + local.shift if self.tapering.standardize else None
             conditional = local.residual(self.size) if self.size else local
-            return without_constants(Scaled(conditional, scale[:, p0:] / np.sqrt(shrink)), moments)
+            return without_constants(Scaled(conditional, scale[:, p0:], divisor), moments)
 
         return Law(operator, residual)
 

@@ -42,9 +42,8 @@ class Standardizable(Regulariser):
         """The covariances, and what was added to their diagonals."""
         rescaled, scale = moments.rescaled(self.standardize)
         structure, shift = self._structure(rescaled)
-        if self.standardize:
-            scale = scale / np.sqrt(1 + shift).reshape(-1, 1)  # which keeps the sample's variances
-        return Scaled(structure, scale), shift
+        # Dividing by 1 + shift keeps the sample's variances.
+        return Scaled(structure, scale, 1 + shift if self.standardize else None), shift
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,7 @@ class DualMLE(Standardizable):
 
     k: int
     ridge: float
+    in_grid: bool = False  # whether other ridges are tried on the same moments
 
     @property
     def reach(self) -> Reach:
@@ -119,7 +119,7 @@ class DualMLE(Standardizable):
         gram, identity = moments.gram, np.zeros((1, *moments.band.shape[1:]))
         if self.ridge == 0 and (gram.is_wide or (gram.values[:, -1] <= 1e-12 * gram.values[:, 0]).any()):
             raise np.linalg.LinAlgError("`ridge` is 0, but the sample covariance is singular. Pass a positive `ridge`.")
-        basis, weights, _ = gram.inverse(self.ridge)
+        basis, weights, _ = gram.inverse(self.ridge, self.in_grid)
         root = gathered(basis, scales=np.sqrt(weights))
         if not gram.is_wide:
             return add_outer(identity, 0, root, 1)
@@ -132,13 +132,14 @@ class Ridge(Standardizable):
     """S + ridge I."""
 
     ridge: float
+    in_grid: bool = False  # whether other ridges are tried on the same moments
 
     @property
     def reach(self) -> Reach:
         return Reach(gram=True)
 
     def _structure(self, moments: Moments) -> tuple[Structure, float]:
-        return Ridges(moments.gram, self.ridge), self.ridge
+        return Ridges(moments.gram, self.ridge, self.in_grid), self.ridge
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,8 @@ def project(rows: Array, weights: Array, intercept: Array) -> Array | None:
 
 
 def _suits_blas(rows: Array, weights: Array) -> bool:
-    if len(rows) * weights.size <= _FEW_PRODUCTS:
-        return False
-    is_column_major = rows.strides[0] == 8 and rows.strides[1] > 8 and rows.dtype == np.float64
-    return len(weights) > _FEW_OUTPUTS or rows.shape[1] < 16 or is_column_major or len(rows) < 3
+    n_rows, n_columns = rows.shape
+    return n_rows * weights.size > _FEW_PRODUCTS and (len(weights) > _FEW_OUTPUTS or n_columns < 16 or n_rows < 3)
 
 
 def _project_by_blas(rows: Array, weights: Array, intercept: Array, out: Array) -> bool:
@@ -81,4 +79,4 @@ def project_centered(rows: Array, mean: Array, weights: Array, square_weights: A
 
 
 def rows_per_task(n_columns: int) -> int:
-    return max(2**21 // n_columns, 48)
+    return max(2**22 // n_columns, 120)

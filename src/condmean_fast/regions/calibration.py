@@ -36,6 +36,9 @@ class Calibration:
     """Residuals (n, q) from cross-validation, with a model's own shape and held-out distances if it has them."""
 
     round_up = False
+    # The last answers, since a sort of the residuals can take far longer than a prediction.
+    _last_radius: tuple[float, float] | None = None
+    _last_widths: tuple[tuple[float, bool], Array] | None = None
 
     def __init__(
         self, residuals: Array, flexibility: float = 0.0, shape: Structure | None = None, distances: Array | None = None
@@ -51,9 +54,20 @@ class Calibration:
     def ellipsoid(self, level: float) -> tuple[Structure, float]:
         """The shape and the squared radius."""
         shape, distances = self._ellipsoid
-        return shape, float(quantile(distances, level, round_up=self.round_up))
+        last = self._last_radius
+        if last is None or last[0] != level:
+            last = self._last_radius = level, float(quantile(distances, level, round_up=self.round_up))
+        return shape, last[1]
 
     def half_widths(self, level: float, simultaneous: bool, contrasts: Array | None) -> Array:
+        if contrasts is not None:
+            return self._half_widths(level, simultaneous, contrasts)
+        last = self._last_widths
+        if last is None or last[0] != (level, simultaneous):
+            last = self._last_widths = (level, simultaneous), self._half_widths(level, simultaneous, None)
+        return last[1]
+
+    def _half_widths(self, level: float, simultaneous: bool, contrasts: Array | None) -> Array:
         sizes = np.abs(self.residuals if contrasts is None else self.residuals @ contrasts.T)
         if not simultaneous:
             return quantile(sizes, level, round_up=self.round_up)

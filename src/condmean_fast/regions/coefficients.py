@@ -6,86 +6,88 @@ variance of a slope, and τ that of a diagonal entry of Σ̂ or Γ̂, which the 
 """
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
+from .._kernels import kernels
 from .._lazy import lazy
 from .._memory import BATCH_BYTES, slices
+from .._random import normals
 from .._typing import Array, ArrayLike
 from .._validation import as_floats
 from .calibration import quantile
-from .standard_fit import StandardFit, pair_covariance, positive_part, signal_covariance, wishart_roots
+from .standard_fit import StandardFit, pair_products, pairs, positive_part, wishart_roots, with_identity
 
-# The work grows as D L⁵, and the bootstrap repeats it.
+# The work grows as D L⁴ + L⁶, and the bootstrap repeats it.
 MAX_TARGETS = 20
-_N_BOOTSTRAP = 200
+# With fewer draws, the error of their quantile moves the coverage by a point or more, and one seed serves every fit.
+_N_BOOTSTRAP = 1000
 
 
-class _Variation:
-    """Θ for a stack of standardised slopes (m, D, L)."""
+def _statistics(slopes: Array, coef: Array, degrees: float) -> Array:
+    """vec(Δ)ᵀ Θ⁻¹ vec(Δ) for stacks of standardised slopes and coefficients (m, D, L), by Woodbury's identity.
 
-    def __init__(self, slopes: Array, v: float, tau: float) -> None:
-        m, d, rank = slopes.shape
-        if rank > MAX_TARGETS:
-            raise ValueError(f"Inference on A* takes at most {MAX_TARGETS} targets, not {rank}. Fit fewer at a time.")
-        self.slopes, self.v, self.tau = slopes, v, tau
-        eye = np.eye(rank)
-        self.precision = eye + slopes.mT @ slopes
-        self.forward = slopes @ np.linalg.inv(self.precision)
-        self.shared = signal_covariance(slopes, v, tau) + tau / 2 * pair_covariance(eye, eye)  # of F
-        self.parts = slices(d, BATCH_BYTES // (64 * m * rank**2 * (rank + 1)))
+    Its Gram matrix is that of three blocks under the inverse covariance of the E_j: how F enters each column, the
+    covariance of E_j with F, and Δ. Each is a polynomial in a_j, so second and weighted fourth moments give it.
+    """
+    v, tau, (a, b), eye = 1 / degrees, 2 / degrees, pairs(slopes.shape[2]), np.eye(slopes.shape[2])
+    signal = slopes.mT @ slopes
+    shrinker, gaps = np.linalg.inv(eye + signal), slopes - coef @ (eye + signal)
+    cross = gaps.mT @ slopes
+    weighted = _fourth_moments(slopes, gaps, v, tau)
+    products, with_gaps, half = weighted[:, :-1, :-1], weighted[:, :-1, -1:], 1 / (1 + (a == b))[:, None]
+    to_entry = half * with_identity(shrinker) * half.T  # from a_j's pair products to a_jᵀ times the first block
 
-    def links(self, part: slice) -> tuple[Array, Array]:
-        """For some features, how F enters their column, and the covariance of their E with F: (m, d, L, P) each."""
-        slopes, rank = self.slopes[:, part], self.slopes.shape[2]
-        a, b = np.tril_indices(rank)
-        eye = np.eye(rank)
+    def folded(matrices: Array) -> Array:
+        return (matrices[:, a, b] + matrices[:, b, a])[:, :, None]
 
-        def symmetric(vectors: Array) -> Array:
-            return eye[:, a] * vectors[:, :, None, b] + eye[:, b] * vectors[:, :, None, a]
+    entry = half * with_identity(shrinker @ signal @ shrinker) * half.T - to_entry @ products @ to_entry.mT
+    mixed = to_entry @ products - half * with_identity(shrinker @ signal) + np.eye(len(a))
+    # The link's own Gram matrix, less the covariance of F. Their terms in M and in the fourth moments cancel.
+    link = -v * products - tau / 4 * with_identity(eye)
+    core = np.block([[entry / v, mixed], [mixed.mT, link]])
+    sides = np.concatenate([(half * folded(cross @ shrinker) - to_entry @ with_gaps) / v, with_gaps - folded(cross)], 1)
+    squares = (np.einsum("mdl,mdl->m", gaps, gaps) - weighted[:, -1, -1]) / v
+    return squares - (sides.mT @ np.linalg.solve(core, sides))[:, 0, 0]
 
-        products = (slopes[:, :, a] * slopes[:, :, b])[:, :, None]
-        entry = symmetric(self.forward[:, part]) / (1 + (a == b))
-        return entry, -self.v * symmetric(slopes) - self.tau * slopes[..., None] * products
 
-    def statistic(self, coef: Array) -> Array:
-        """vec(Δ)ᵀ Θ⁻¹ vec(Δ) for standardised coefficients (m, D, L), by Woodbury's identity."""
-        gaps, size = self.slopes - coef @ self.precision, 2 * self.shared.shape[1]
-        gram = np.zeros((len(gaps), size + 1, size + 1))
-        for part in self.parts:
-            slopes = self.slopes[:, part]
-            columns = np.concatenate([*self.links(part), gaps[:, part, :, None]], axis=3)
-            along = np.einsum("mdl,mdlp->mdp", slopes, columns)
-            along *= np.sqrt(self.tau / (self.v + self.tau * np.sum(slopes**2, axis=2)))[:, :, None]
-            flat = columns.reshape(len(gaps), -1, size + 1)
-            gram += (flat.mT @ flat - along.mT @ along) / self.v
-        core, half = gram[:, :-1, :-1].copy(), size // 2
-        core += np.eye(size, k=half) + np.eye(size, k=-half)
-        core[:, half:, half:] -= self.shared
-        return gram[:, -1, -1] - (gram[:, -1:, :-1] @ np.linalg.solve(core, gram[:, :-1, -1:]))[:, 0, 0]
-
-    def variances(self, outer: Array) -> Array:
-        """Of the entries of outer @ S⁻¹ δA*, (outputs, D), for a stack of one."""
-        variances = self.v * np.sum(outer**2, axis=1) + self.tau * (self.slopes[0] @ outer.T) ** 2
-        for part in self.parts:
-            entry, link = (outer @ matrix[0] for matrix in self.links(part))
-            variances[part] += np.sum(entry * (2 * link + entry @ self.shared[0]), axis=2)
-        return np.maximum(variances, 0).T
+def _fourth_moments(slopes: Array, gaps: Array, v: float, tau: float) -> Array:
+    """The Gram matrix of (the pair products of a_j, a_jᵀ Δ_j), weighted by τ / (v + τ |a_j|²)."""
+    m, d, rank = slopes.shape
+    gram: Any = 0
+    for part in slices(d, BATCH_BYTES // (8 * m * rank**2)):
+        some = slopes[:, part]
+        along = np.einsum("mdl,mdl->md", some, gaps[:, part])[:, :, None]
+        terms = np.concatenate([pair_products(some), along], axis=2)
+        terms *= np.sqrt(tau / (v + tau * np.einsum("mdl,mdl->md", some, some)))[:, :, None]
+        gram += terms.mT @ terms
+    return gram
 
 
 def coefficient_interval(fit: StandardFit, level: float, plugin: bool) -> tuple[Array, Array]:
-    """The paper's intervals, or ones about an estimate without the bias of M̂ that carry every source of variation."""
-    v, eye = 1 / fit.degrees, np.eye(fit.rank)
-    if plugin:
-        variation = _Variation(fit.slopes[None], v, 0)
-        outer = fit.root @ np.linalg.inv(eye + fit.signal)
-    else:
-        variation = _Variation(fit.slopes[None], v * fit.excess, 2 / (fit.degrees - fit.rank - 4))
+    """The paper's intervals, or ones about an estimate without the bias of M̂ that carry every source of variation.
+
+    For a row u of `outer`, the variance of uᵀ (E_j + F S a_j) is a polynomial in a_j.
+    """
+    slopes, eye, signal = fit.slopes_of(slice(None)), np.eye(fit.rank), fit.signal
+    shrinker = np.linalg.inv(eye + signal)
+    v, tau, outer = 1 / fit.degrees, 0.0, fit.root @ shrinker
+    if not plugin:
+        v, tau = v * fit.excess, 2 / (fit.degrees - fit.rank - 4)
         outer = fit.root @ np.linalg.inv(eye + positive_part(fit.unbiased_signal)) / fit.excess
-    center = fit.to_features(outer @ fit.slopes.T)
-    half_widths = fit.to_features(ndtri((1 + level) / 2) * np.sqrt(variation.variances(outer)))
-    return center - half_widths, center + half_widths
+    own = outer[:, :, None] * outer[:, None]  # u uᵀ
+    length, pulled = own.trace(0, 1, 2)[:, None, None], own @ signal
+    spread = v * (length * signal + pulled.trace(0, 1, 2)[:, None, None] * eye + 2 * pulled)  # of Fᵀ u
+    if tau:
+        spread += tau * ((length * eye + own) / 2 + [slopes * (u @ slopes) ** 2 @ slopes.T for u in outer])
+    forms = (shrinker @ spread - 2 * v * (length * eye + own)) @ shrinker + tau * own
+
+    z_squared, bounds = ndtri((1 + level) / 2) ** 2, np.empty((2, len(outer), slopes.shape[1]))
+    polynomial = z_squared * v * length.ravel(), z_squared * forms, -2 * z_squared * tau * shrinker
+    kernels.coefficient_bounds(slopes, outer, *polynomial, fit.noise.inverse_scale[0] / fit.stretch, bounds)
+    return bounds[0], bounds[1]
 
 
 class CoefficientRegion:
@@ -103,7 +105,8 @@ class CoefficientRegion:
         self.center, self.level = center, level
         self._fit, self._plugin, self._seed = fit, plugin, seed
         if not plugin:
-            self._variation = _Variation(fit.slopes[None], 1 / fit.degrees, 2 / fit.degrees)
+            if fit.rank > MAX_TARGETS:
+                raise ValueError(f"`coef_region` takes at most {MAX_TARGETS} targets, not {fit.rank}. Fit fewer.")
             return
         signal, self._axes = np.linalg.eigh(fit.signal)
         self._explained = signal / (1 + signal)
@@ -120,13 +123,13 @@ class CoefficientRegion:
         fit, given = self._fit, as_floats("coef", coef)
         if np.atleast_2d(given).shape != np.atleast_2d(self.center).shape:
             raise ValueError(f"`coef` must have shape {self.center.shape}, but has shape {given.shape}.")
-        scaled = np.atleast_2d(given)[:, fit.live] * fit.noise_scale
+        scaled = np.atleast_2d(given)[:, fit.live] * (fit.noise.scale[0, fit.live] * fit.stretch)
         standard = fit.whitener @ scaled
         off_span = np.abs(fit.root @ standard - scaled)
         if (off_span > 1e-4 * np.linalg.norm(fit.root, axis=1, keepdims=True) * np.abs(standard).max()).any():
             return np.inf
         if not self._plugin:
-            return float(self._variation.statistic(standard.T[None])[0])
+            return float(_statistics(fit.slopes[None], standard.T[None], fit.degrees)[0])
         # Along the eigenvectors of M the equation for the error h of the slopes separates.
         slopes, residual = fit.slopes @ self._axes, 1 - self._explained
         gaps = slopes.T - self._axes.T @ standard / residual[:, None]
@@ -145,13 +148,13 @@ class CoefficientRegion:
         unbiased = np.maximum(np.diag(axes.T @ fit.unbiased_signal @ axes), 0)
         true_slopes = fit.slopes @ axes * np.sqrt(unbiased / np.maximum(values, 1e-300))
         statistics = []
-        for part in slices(n_draws, BATCH_BYTES // (64 * fit.slopes.size * fit.rank * (fit.rank + 1))):
+        for part in slices(n_draws, BATCH_BYTES // (32 * fit.rank * (fit.slopes.size + fit.rank**3))):
             size = part.stop - part.start
             roots = wishart_roots(rng, fit.degrees, fit.rank, size) / np.sqrt(fit.degrees)
             noise = np.sqrt(rng.chisquare(fit.degrees - fit.rank, (size, fit.n_features, 1)) / fit.degrees)
-            slopes = (true_slopes @ roots + rng.normal(0, fit.degrees**-0.5, (size, *fit.slopes.shape))) / noise
+            slopes = (true_slopes @ roots + normals(rng, size, *fit.slopes.shape) / np.sqrt(fit.degrees)) / noise
             truth = true_slopes / (1 + unbiased) @ np.linalg.inv(roots).mT * noise
-            statistics.append(_Variation(slopes, 1 / fit.degrees, 2 / fit.degrees).statistic(truth))
+            statistics.append(_statistics(slopes, truth, fit.degrees))
         return float(quantile(np.concatenate(statistics), self.level, round_up=False))
 
     def contains(self, coef: ArrayLike) -> bool:

@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import chdtri, chndtrix, ndtri
 
+from .._kernels import kernels
 from .._lazy import lazy
 from .._memory import require_floats
+from .._random import normals
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_floats, as_generator, as_integer
-from .standard_fit import StandardFit, positive_part, signal_covariance, wishart_roots
+from .standard_fit import StandardFit, pair_products, pairs, positive_part, wishart_roots, with_identity
 
 _N_DRAWS = 20_000
 
@@ -60,7 +62,7 @@ class ResidualCovarianceLaw(CovarianceLaw):
         fit = self._fit
         # A rotation of the features leaves at most L of them with a slope; the rest give a central Wishart.
         leading = np.linalg.qr(fit.slopes).R
-        noisy = leading + rng.normal(0, fit.degrees**-0.5, (size, *leading.shape))
+        noisy = leading + normals(rng, size, *leading.shape) / np.sqrt(fit.degrees)
         rest = wishart_roots(rng, fit.n_features - len(leading), fit.rank, size)
         precision = np.eye(fit.rank) + noisy.mT @ noisy + rest @ rest.mT / fit.degrees
         return fit.root @ np.linalg.inv(precision) @ fit.root.T
@@ -95,15 +97,18 @@ class FeatureCovarianceLaw(CovarianceLaw):
     def __init__(self, fit: StandardFit, features: Array) -> None:
         self._fit, self.order = fit, len(features)
         require_floats(4 * self.order**2, "The covariance of these features", "Pass fewer `features`.")
-        place, live = np.cumsum(fit.live)[features] - 1, fit.live[features]
-        self._slopes, self._scale = fit.slopes[place], fit.noise_scale[place] * live
+        self._slopes, self._scale = fit.slopes_of(features).T, fit.noise.scale[0, features] * fit.stretch
 
     def _in_units(self, matrices: Array) -> Array:
         return matrices * self._scale * self._scale[:, None]
 
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
-        noisy = self._slopes + rng.normal(0, self._fit.degrees**-0.5, (size, *self._slopes.shape))
-        return self._in_units(np.eye(self.order) + noisy @ noisy.mT)
+        noisy = normals(rng, size, self._slopes.size)
+        noisy *= np.tile(self._scale / np.sqrt(self._fit.degrees), self._fit.rank)
+        noisy += (self._slopes.T * self._scale).ravel()
+        out = np.empty((size, self.order, self.order))
+        kernels.gram_matrices(noisy.reshape(size, -1, self.order), self._scale**2, out)
+        return out
 
     def mean(self) -> Array:
         inflated = (1 + self._fit.rank / self._fit.degrees) * np.eye(self.order)
@@ -131,11 +136,13 @@ class FeatureCovarianceLaw(CovarianceLaw):
 
 def residual_covariance_interval(fit: StandardFit, level: float, rng: np.random.Generator) -> tuple[Array, Array]:
     """Quantiles of (Γ⁻¹ + M)⁻¹, with Γ from its exact pivot and M normal about its unbiased estimate."""
-    size, (a, b) = max(4000, round(100 / (1 - level))), np.tril_indices(fit.rank)
-    slopes = fit.slopes / np.sqrt(fit.excess)
-    values, vectors = np.linalg.eigh(signal_covariance(slopes, 1 / fit.degrees, 2 / (fit.degrees - fit.rank - 4)))
+    size, (a, b) = max(4000, round(100 / (1 - level))), pairs(fit.rank)
+    products = pair_products(fit.slopes) / fit.excess
+    # The covariance of the lower triangle of M̂, from those of a slope and of an entry of Σ̂.
+    covariance = with_identity(fit.signal / fit.excess) / fit.degrees
+    values, vectors = np.linalg.eigh(covariance + 2 / (fit.degrees - fit.rank - 4) * (products.T @ products))
     noise = np.empty((size, fit.rank, fit.rank))
-    noise[:, a, b] = noise[:, b, a] = rng.standard_normal((size, len(a))) @ (vectors * np.sqrt(np.abs(values))).T
+    noise[:, a, b] = noise[:, b, a] = normals(rng, size, len(a)) @ (vectors * np.sqrt(np.abs(values))).T
     roots = wishart_roots(rng, fit.degrees, fit.rank, size)
     precision = roots @ roots.mT / fit.degrees + positive_part(fit.unbiased_signal + noise)
     lower, upper = np.quantile(fit.root @ np.linalg.inv(precision) @ fit.root.T, [(1 - level) / 2, (1 + level) / 2], 0)

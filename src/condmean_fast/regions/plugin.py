@@ -1,6 +1,7 @@
 """Regions that take a model's own law at its word."""
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, fdtri, ndtri, stdtrit
@@ -18,8 +19,7 @@ def standard_deviations(shape: Structure, contrasts: Array | None) -> Array:
     return np.sqrt(np.maximum(column_dots(columns, shape.multiply(columns)), 0))
 
 
-@dataclass(frozen=True)
-class PredictiveLaw:
+class PredictiveLaw(NamedTuple):
     """Gaussian errors about `centers` (n, q), with one covariance or one for each row, times `inflation`.
 
     With `degrees`, the covariance is a Wishart estimate, and the errors follow Hotelling's law.
@@ -40,8 +40,9 @@ class PredictiveLaw:
         return self.shape, self.inflation * self.degrees * q / spare * fdtri(q, spare, level)
 
     def half_widths(self, level: float, simultaneous: bool, contrasts: Array | None) -> Array:
-        deviations = standard_deviations(self.shape, contrasts) * np.sqrt(np.reshape(self.inflation, (-1, 1)))
+        deviations = standard_deviations(self.shape, contrasts)
         # Šidák's level holds for Gaussian errors of any correlation.
         count = max(np.count_nonzero(deviations[0]), 1) if simultaneous else 1
-        tail = -np.expm1(np.log(level) / count) / 2
-        return -deviations * (ndtri(tail) if self.degrees is None else stdtrit(self.degrees, tail))
+        tail = -math.expm1(math.log(level) / count) / 2
+        multiple = -(ndtri(tail) if self.degrees is None else stdtrit(self.degrees, tail)) * self.inflation**0.5
+        return deviations * np.asarray(multiple).reshape(-1, 1)

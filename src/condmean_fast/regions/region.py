@@ -39,7 +39,7 @@ class PredictionRegion:
         self, centers: Array, shape: Structure, squared_radius: Array | float, level: float, layout: tuple[int, ...]
     ) -> None:
         self._centers, self._shape, self.level = centers, shape, level
-        self._squared_radii = np.zeros(len(centers)) + squared_radius
+        self._squared_radii = np.array(squared_radius, ndmin=1)  # one for all rows, or one for each
         self._is_shared = shape.shape[0] == 1
         # The shape of `center`, and the part of it that counts rows.
         self._layout = layout
@@ -55,7 +55,7 @@ class PredictionRegion:
         half = self._shape.rank / 2
         with np.errstate(divide="ignore"):
             ball = half * np.log(np.pi * np.where(half > 0, self._squared_radii, 1)) - gammaln(half + 1)
-        return (ball + self._shape.logdet / 2).reshape(self._row_layout)[()]
+        return (np.zeros(len(self)) + ball + self._shape.logdet / 2).reshape(self._row_layout)[()]
 
     def contains(self, Y: ArrayLike) -> Array:
         """Whether each row of `Y` (n, q) is in its region, shape (n,). One region takes any number of rows."""
@@ -76,8 +76,9 @@ class PredictionRegion:
 
     def bounds(self) -> tuple[Array, Array]:
         """The lower and upper corners of each region's bounding box, shaped like `center`."""
-        half_widths = widths(self._squared_radii[:, None] ** 0.5, self._shape.diagonal**0.5).reshape(self._layout)
-        return self.center - half_widths, self.center + half_widths
+        half_widths = widths(np.sqrt(self._squared_radii[:, None]), np.sqrt(self._shape.diagonal))
+        lower, upper = around(self._centers, half_widths, reuse=False)
+        return lower.reshape(self._layout), upper.reshape(self._layout)
 
     def __len__(self) -> int:
         return len(self._centers)
@@ -89,7 +90,8 @@ class PredictionRegion:
             assert isinstance(shape, Scaled) and isinstance(shape.inner, Bands)
             shape = Scaled(Bands(shape.inner.entries[flat], shape.inner.shift[flat]), shape.scale[flat])
         layout = (*chosen.shape, *self._layout[len(self._row_layout) :])
-        region = PredictionRegion(self._centers[flat], shape, self._squared_radii[flat], self.level, layout)
+        radii = self._squared_radii[flat] if len(self._squared_radii) > 1 else self._squared_radii
+        region = PredictionRegion(self._centers[flat], shape, radii, self.level, layout)
         region._row_layout = chosen.shape
         return region
 
@@ -114,6 +116,13 @@ class PredictionRegion:
 
     def __repr__(self) -> str:
         return f"PredictionRegion(level={self.level}, shape={self._layout})"
+
+
+def around(centers: Array, half_widths: Array, *, reuse: bool) -> tuple[Array, Array]:
+    """centers ∓ half_widths, for one row of those or one each. With `reuse`, the first result overwrites `centers`."""
+    lower, upper = centers if reuse else np.empty(centers.shape), np.empty(centers.shape)
+    kernels.spread(centers, np.ascontiguousarray(half_widths).reshape(-1, centers.shape[1]), lower, upper)
+    return lower, upper
 
 
 def widths(multiple: Array | float, scale: Array) -> Array:

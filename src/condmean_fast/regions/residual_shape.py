@@ -53,7 +53,7 @@ def shape_of(residuals: Array, flexibility: float = 0.0) -> tuple[Scaled, Array]
 
     # The row's share of the diagonal is small, but over many responses it adds up to more than the scores' spread.
     # This term removes it exactly for a diagonal shape, and to first order otherwise.
-    shape = Ridges(gram, ridges[best])
+    shape = Ridges(gram, ridges[best], in_grid=True)
     solved = shape.solve(standard.T[None])[0].T / (1 - leverages[:, best, None])
     share = standard**2 / n
     correction = ridges[best] * np.sum(solved**2 * share / np.maximum(1 - share, 1e-15), axis=1) / factors[best]

@@ -1,8 +1,12 @@
 """A diagonal inverse regression in the coordinates where Σ = I and Γ = I, in which its inference is derived."""
 
+import math
+from functools import cache
+
 import numpy as np
 
 from .._lazy import lazy
+from .._random import normals
 from .._typing import Array
 from ..models.inverse import InverseLaw
 
@@ -11,18 +15,28 @@ class StandardFit:
     """Slopes (D, L) of the features that vary on the targets' span. There A* = S slopesᵀ, with S = (I + M)⁻¹."""
 
     def __init__(self, law: InverseLaw) -> None:
-        regression, stretch = law.regression, np.sqrt(law.inflation.item())
-        spanned = np.arange(len(regression.root[0])) < regression.rank[0]
-        self.live = law.noise.scale[0] > 0
-        if not (spanned.any() and self.live.any()):
+        regression, self.noise = law.regression, law.noise
+        self.rank, self.n_features = int(regression.rank[0]), int(law.noise.rank[0])
+        if not (self.rank and self.n_features):
             raise ValueError("Every target or every feature is constant, so there is nothing to infer.")
-        self.noise_scale = law.noise.scale[0, self.live] * stretch
-        self.slopes = (regression.slopes[0, spanned][:, self.live] * stretch / self.noise_scale).T
-        self.root = regression.root[0][:, spanned] * stretch
-        self.whitener = regression.whitener[0, spanned] / stretch
-        self.signal = self.slopes.T @ self.slopes  # M
         self.degrees = float(regression.degrees[0])
-        self.n_features, self.rank = self.slopes.shape
+        self.stretch = math.sqrt(regression.count[0] / self.degrees)  # from divisor N to N - 1
+        self.root = regression.root[0, :, : self.rank] * self.stretch
+        self.whitener = regression.whitener[0, : self.rank] / self.stretch
+        self.signal = law.forward.signal[0, : self.rank, : self.rank]  # M
+        self._slopes = regression.slopes[0, : self.rank]
+
+    def slopes_of(self, features: Array | slice) -> Array:
+        """(L, features), and zero for those that are constant."""
+        return self._slopes[:, features] * self.noise.inverse_scale[0, features]
+
+    @lazy
+    def live(self) -> Array | slice:
+        return slice(None) if self.noise.constant is None else ~self.noise.constant[0]
+
+    @lazy
+    def slopes(self) -> Array:
+        return self.slopes_of(self.live).T
 
     @lazy
     def excess(self) -> float:
@@ -38,12 +52,6 @@ class StandardFit:
         """M less what the errors of the slopes and of Σ̂ add to it. It need not be definite."""
         return self.signal / self.excess - self.n_features / self.degrees * np.eye(self.rank)
 
-    def to_features(self, values: Array) -> Array:
-        """Coefficients (outputs, D) on standardised features, on all the features in their own units."""
-        out = np.zeros((len(values), len(self.live)))
-        out[:, self.live] = values / self.noise_scale
-        return out
-
 
 def positive_part(matrices: Array) -> Array:
     values, vectors = np.linalg.eigh(matrices)
@@ -52,24 +60,27 @@ def positive_part(matrices: Array) -> Array:
 
 def wishart_roots(rng: np.random.Generator, degrees: float, order: int, size: int) -> Array:
     """Roots B (size, order, order) of Wishart(degrees, I) draws B Bᵀ, by Bartlett's decomposition."""
-    roots = np.tril(rng.standard_normal((size, order, order)), -1)
+    roots = np.tril(normals(rng, size, order, order), -1)
     place = np.arange(order)
     squares = rng.chisquare(np.maximum(degrees - place, 1), (size, order))
     roots[:, place, place] = np.sqrt(squares)
     return roots * (place < degrees)  # fewer degrees than the order give a singular matrix
 
 
-def signal_covariance(slopes: Array, slope_variance: float, noise_variance: float) -> Array:
-    """The covariance (..., P, P) of the lower triangle of M̂, from those of a slope and of an entry of Σ̂."""
-    a, b = np.tril_indices(slopes.shape[-1])
-    products = slopes[..., a] * slopes[..., b]
-    eye, signal = np.eye(slopes.shape[-1]), slopes.mT @ slopes
-    from_slopes = pair_covariance(eye, signal) + pair_covariance(signal, eye)
-    return slope_variance * from_slopes + noise_variance * (products.mT @ products)
+@cache
+def pairs(order: int) -> tuple[Array, Array]:
+    """The rows and columns of the P entries of a lower triangle."""
+    return np.tril_indices(order)
 
 
-def pair_covariance(left: Array, right: Array) -> Array:
-    """left[a, c] right[b, d] + left[a, d] right[b, c] for the pairs (a, b) and (c, d) of a lower triangle."""
-    c, d = np.tril_indices(left.shape[-1])
+def pair_products(slopes: Array) -> Array:
+    """From (..., D, L) to (..., D, P)."""
+    a, b = pairs(slopes.shape[-1])
+    return slopes[..., a] * slopes[..., b]
+
+
+def with_identity(matrices: Array) -> Array:
+    """For C (..., L, L): δ_ac C_bd + δ_ad C_bc + δ_bc C_ad + δ_bd C_ac over the pairs (a, b) and (c, d)."""
+    c, d = pairs(matrices.shape[-1])
     a, b = c[:, None], d[:, None]
-    return left[..., a, c] * right[..., b, d] + left[..., a, d] * right[..., b, c]
+    return sum((i == k) * matrices[..., j, n] for i, j in ((a, b), (b, a)) for k, n in ((c, d), (d, c)))

@@ -45,8 +45,9 @@ class Pilot:
         """The mean variance that a regulariser sees, after the factors, to two digits."""
         variance = 1.0 if standardize else float(self.variables(self.moments).variance.mean()) or 1.0
         if n_factors:
-            values = self.variables(self.with_gram).rescaled(standardize)[0].gram.values[0]
-            variance = max(values[n_factors:].sum() / self.n_variables, 1e-8 * variance)
+            gram = self.variables(self.with_gram).rescaled(standardize)[0].gram
+            rest = np.trace(gram.smaller[0]) - np.sum(gram.loadings(n_factors) ** 2)
+            variance = max(rest / self.n_variables, 1e-8 * variance)
         return float(f"{variance:.2g}")
 
 

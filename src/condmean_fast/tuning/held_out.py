@@ -11,6 +11,7 @@ from .._memory import BATCH_BYTES, require_floats, slices
 from .._parallel import imap, thread_count, threads_instead_of_blas, with_progress
 from .._typing import Array
 from ..linalg.dense import gathered, reciprocal
+from ..linalg.operator import Scores
 from ..linalg.structure import Law
 from ..models.model import Model
 from ..moments.folds import FoldBatch, Folds
@@ -48,6 +49,11 @@ class CrossValidation:
 
     def _batch(self, part: slice) -> FoldBatch:
         return self.folds.batch(self.table, self.whole, self._gathers, part)
+
+    @property
+    def repeats_decompositions(self) -> bool:
+        """Whether each call of `evaluate` has to decompose every fold again."""
+        return self.needs.is_dense and len(self._parts) > 1
 
     def evaluate(self, models: Sequence[Model], wanted: set[str]) -> list[Results]:
         results = [self._closed_form(model, wanted) for model in models]
@@ -105,9 +111,9 @@ def _assess(
     columns = gathered(rows.mT, mean)
     if constant is not None:
         columns[:, constant] = 0
-    results = []
+    results, scores = [], Scores()
     for law in laws:
-        errors = law.errors(columns)
+        errors = law.errors(columns, scores)
         result = {"loss": loss_weights @ errors**2}
         if "residual" in wanted:
             result["residual"] = errors.mT

@@ -65,8 +65,14 @@ class Search:
             wanted = {"loglik", "distance"} if self.with_distances else {"loglik"}  # the two share most of their work
         if len(self.models) == 1:
             return wanted | self._final
-        n_residuals = len(self.models) * len(validation.folds.rows) * self.models[0].n_responses
-        return wanted | {"residual"} if n_residuals <= BATCH_BYTES else wanted
+        q, table = self.models[0].n_responses, validation.table
+        if len(self.models) * len(validation.folds.rows) * q > BATCH_BYTES:
+            return wanted
+        # Distances among a few responses cost less than a second decomposition.
+        are_cheap = len(self.models) * q * q < table.n_columns * min(table.n_rows, table.n_columns)
+        if self.models[0].shapes_regions and are_cheap and validation.repeats_decompositions:
+            return wanted | self._final
+        return wanted | {"residual"}
 
     def _row_scores(self, results: "_Results") -> Array:
         """(held-out rows, candidates)."""
