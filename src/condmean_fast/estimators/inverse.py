@@ -147,7 +147,7 @@ class InverseRegression(BlendingRegressor, Inference):
     @property
     def inverse_coef_(self) -> Array:
         self._check_fitted()
-        return self._law.regression.slopes[0].T @ self._law.regression.whitener[0]
+        return self._law.regression.coef()[0]
 
     @property
     def target_covariance_(self) -> Array:

@@ -43,6 +43,11 @@ class TargetRegression(NamedTuple):
     def degrees(self) -> Array:
         return self.count - self.centered
 
+    def coef(self) -> Array:
+        """A, (m, D, L). Collinear targets share their slopes by the least norm, in standard units."""
+        inverse_scale = reciprocal(np.linalg.norm(self.root, axis=2))
+        return self.slopes.mT @ (np.linalg.pinv(self.root * inverse_scale[:, :, None]) * inverse_scale[:, None])
+
     def require_rows(self, spare: int) -> None:
         """Raise unless the residuals have `spare` degrees of freedom."""
         if min((self.count - self.rank).tolist()) < spare + self.centered:
