@@ -11,8 +11,12 @@ TILES = (16, 32, 64, 128, 256)
 _best_tiles = {}
 
 
+def values(Z):
+    return Z if type(Z) is np.ndarray else Z.to_numpy()
+
+
 def centred(Z):
-    Z = np.asarray(Z)
+    Z = values(Z)
     return Z - Z.mean(axis=0, dtype=float)
 
 
@@ -33,7 +37,7 @@ def best_tile(Z, k):
 
 
 def band_by_tile(Z, k, tile=None):
-    Z = np.asarray(Z)
+    Z = values(Z)
     tile = tile or best_tile(Z, k)
     Z, (n, p) = centred(Z), Z.shape
     band, block = np.empty((p, k + 1)), np.zeros((tile, tile + k))
@@ -144,14 +148,14 @@ def tapering_fit(Z, p0, k, eps):
 
 def blockwise_fit(Z, p0, k, size, eps):
     """The operator, and the factor that gives the residual covariance."""
-    ab = tapered_band(np.asarray(Z)[:, p0 - size :], k)
+    ab = tapered_band(values(Z)[:, p0 - size :], k)
     window = adjusted(ab[:, :size] * (np.arange(size) + np.arange(k)[:, None] < size), eps)
     ab[0, :size] = window[0]
     return operator(ab, size), cholesky(adjusted(ab, eps))
 
 
 def log_densities(factor, mean, Z):
-    white = whiten(factor, (np.asarray(Z) - mean).T)
+    white = whiten(factor, (values(Z) - mean).T)
     return -0.5 * np.einsum("ij,ij->j", white, white) - np.log(factor[0]).sum()
 
 
@@ -204,13 +208,13 @@ def ridge_folds(X, Y, ridges, n_folds):
         train_x, train_y = np.delete(X, test, axis=0), np.delete(Y, test, axis=0)
         x, y = X[test] - train_x.mean(axis=0), Y[test] - train_y.mean(axis=0)
         (train_x, gram), train_y = smaller_gram(train_x), centred(train_y) / len(train_y)
-        values, vectors = np.linalg.eigh(gram)
+        variances, vectors = np.linalg.eigh(gram)
         is_wide = len(gram) < X.shape[1]
         x, cross = (
             (x @ train_x.T if is_wide else x) @ vectors,
             vectors.T @ (train_y if is_wide else train_x.T @ train_y),
         )
-        errors += [np.sum((y - x @ (cross / (values + ridge)[:, None])) ** 2) for ridge in ridges]
+        errors += [np.sum((y - x @ (cross / (variances + ridge)[:, None])) ** 2) for ridge in ridges]
     return errors
 
 
@@ -221,11 +225,11 @@ def band_of_rows(rows, k):
 
 def factors_plus_taper(Z, n_factors, k, eps):
     rows, gram = smaller_gram(Z)
-    values, vectors = linalg.eigh(gram, subset_by_index=[len(gram) - n_factors, len(gram) - 1], check_finite=False)
+    variances, vectors = linalg.eigh(gram, subset_by_index=[len(gram) - n_factors, len(gram) - 1], check_finite=False)
     if len(gram) < rows.shape[1]:
         band, loadings = band_by_tile(Z, k - 1), vectors.T @ rows / np.sqrt(len(rows))
     else:
-        band, loadings = from_dense(gram, k - 1), (vectors * np.sqrt(values)).T
+        band, loadings = from_dense(gram, k - 1), (vectors * np.sqrt(variances)).T
     return adjusted((band - band_of_rows(loadings, k - 1)) * trapezoid(k), eps)
 
 
@@ -238,7 +242,7 @@ def dual_mle(Z, k, ridge_size):
 
 
 def inverse_fit(X, Y):
-    X = np.asarray(X)
+    X = values(X)
     n, mean = len(X), X.mean(axis=0, dtype=float)
     X, Y = X - mean, Y - Y.mean(axis=0)
     V, cross = np.linalg.inv(Y.T @ Y), Y.T @ X
@@ -251,7 +255,7 @@ def inverse_fit(X, Y):
 
 def misfits(fit, X):
     mean, noise, _, signal, residual, coef = fit
-    X = np.asarray(X) - mean
+    X = values(X) - mean
     centers = X @ coef.T
     return centers, np.square(X, out=X) @ (1 / noise) + np.sum(
         centers @ (signal - 2 * np.linalg.inv(residual)) * centers, 1

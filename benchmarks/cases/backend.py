@@ -35,21 +35,21 @@ def definite_band(n, p):
 
 def band_algebra(n, p, form):
     (cov, ab), p0 = definite_band(n, p), int(0.8 * p)
-    B, x = form(curves(p, 64)), np.asarray(form(curves(1, p)))[0]
+    B, x = form(curves(p, 64)), plain.values(form(curves(1, p)))[0]
     chol, factor, full = cov.cholesky(), plain.cholesky(ab), plain.symmetric_sparse(ab)
     root, columns = plain.lower_sparse(factor).tocsr(), np.asfortranarray(B)
     one_pass = Limit(n_bytes(B) + ab.nbytes, 64 * p)
     yield "cov @ vector", lambda: cov @ x, lambda: full @ x, lambda: linalg.blas.dsbmv(K - 1, 1, ab, x, lower=1)
-    yield "cov @ 64 columns", lambda: cov @ B, lambda: full @ np.asarray(B), one_pass
+    yield "cov @ 64 columns", lambda: cov @ B, lambda: full @ plain.values(B), one_pass
     yield "solve, vector", partial(chol.solve, x), partial(plain.solve, factor, x)
     yield "solve, 64 columns", partial(chol.solve, B), partial(plain.solve, factor, columns)
     yield "whiten", partial(chol.whiten, B), partial(plain.whiten, factor, columns)
-    yield "colorize", partial(chol.colorize, B), lambda: root @ np.asarray(B), one_pass
+    yield "colorize", partial(chol.colorize, B), lambda: root @ plain.values(B), one_pass
     op, rows, head = cm.conditional_operator(cov, p0), plain.operator(ab, p0), form(curves(p0, 64))
 
     def apply():
         out = np.zeros((p - p0, 64))
-        out[: K - 1] = rows @ np.asarray(head)
+        out[: K - 1] = rows @ plain.values(head)
         return out
 
     yield "operator @ 64 columns", lambda: op @ head, apply

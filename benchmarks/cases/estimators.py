@@ -55,11 +55,11 @@ def ordered_regressors(n, p, form):
 
     def predict():
         out = np.tile(intercept, (n, 1))
-        out[:, : K - 1] += np.asarray(X) @ rows.T
+        out[:, : K - 1] += plain.values(X) @ rows.T
         return out
 
     def score():
-        observed = np.asarray(Y)
+        observed = plain.values(Y)
         return 1 - np.mean(np.mean((observed - predict()) ** 2, axis=0) / observed.var(axis=0))
 
     def around(widths):
@@ -67,7 +67,7 @@ def ordered_regressors(n, p, form):
         return centers - widths, centers + widths
 
     def contains():
-        return np.sum(((np.asarray(Y) - predict()) @ whitener.T) ** 2, axis=1) <= radius
+        return np.sum(((plain.values(Y) - predict()) @ whitener.T) ** 2, axis=1) <= radius
 
     interval, region = partial(model.predict_interval, X, 0.9), partial(model.predict_region, X, 0.9)
     read = n_bytes(X) * np.count_nonzero(rows.any(axis=0)) // p0
@@ -81,7 +81,7 @@ def ordered_regressors(n, p, form):
     yield (
         "calibrate",
         partial(model.calibrate, X, Y),
-        lambda: np.asarray(Y) - predict(),
+        lambda: plain.values(Y) - predict(),
         Limit(read + n_bytes(Y), 40 * n),
     )
 
@@ -94,7 +94,7 @@ def inverse_regression(n, p, form):
     model = cm.InverseRegression("diagonal")
     yield "InverseRegression.fit", partial(model.fit, X, Y), partial(plain.inverse_leave_one_out, X, Y)
     coef, intercept = model.fit(X, Y).coef_, model.intercept_
-    predict = partial(model.predict, X), lambda: np.asarray(X) @ coef.T + intercept
+    predict = partial(model.predict, X), lambda: plain.values(X) @ coef.T + intercept
     yield "InverseRegression.predict", *predict, Limit(n_bytes(X) + coef.nbytes, flops=8 * n * p)
     regions = partial(model.predict_region, X, method="plugin")
     yield "the paper's regions", lambda: regions().contains(Y), partial(plain.inverse_regions, fit, X, Y)

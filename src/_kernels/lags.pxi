@@ -62,7 +62,8 @@ cdef inline void add_spans(Strip strip, Window window, Py_ssize_t first, Py_ssiz
     ahead.start = sweep.start
 
 
-cdef void add_lags(Strip strip, Window window, Py_ssize_t first, Py_ssize_t n_lags, Ahead* ahead) noexcept nogil:
+cdef inline void add_lags(Strip strip, Window window, Py_ssize_t first, Py_ssize_t n_lags,
+                          Ahead* ahead) noexcept nogil:
     """Add a chunk's products at lags 1 to `n_lags`, twelve at a time where that leaves no lone four."""
     cdef Py_ssize_t stop = (n_lags + 3) // 4, idle = 4 * stop - n_lags, span = 0
     while (stop - span) % 3 and stop - span > 1:

@@ -14,7 +14,10 @@ cython_args = [
   '-Xlanguage_level=3,wraparound=False,cdivision=True,auto_pickle=False',
   '-Xboundscheck=@0@,initializedcheck=@0@'.format(checked),
 ]
-c_args = cc.get_supported_arguments('-ffp-contract=fast', '-fno-math-errno', '-Wno-psabi', '--param=max-completely-peeled-insns=600')
+c_args = cc.get_supported_arguments(
+  '-ffp-contract=fast', '-fno-math-errno', '-Wno-psabi', '--param=max-completely-peeled-insns=600',
+  '-fno-inline-functions-called-once',  # GCC spills a loop's sums when it sits in a very large function
+)
 if cc.get_argument_syntax() == 'gcc'
   # Kernels pass constants to inline functions to get a specialised loop, so inlining must not be optional.
   c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'

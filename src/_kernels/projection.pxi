@@ -6,6 +6,11 @@ cdef enum:
     PASS_PITCH = PASS_COLUMNS + 8
 
 
+ctypedef fused real:
+    double
+    float
+
+
 cdef struct Panel:
     # Up to PASS_COLUMNS columns of some rows. The last vector of a row starts at `last`, so it may overlap the one
     # before; the weights hold that vector apart, with zeros for the overlap.
@@ -15,61 +20,66 @@ cdef struct Panel:
     const double* square_weights  # or NULL; it comes with a shift
 
 
+cdef inline void project_step(Panel panel, int itemsize, const char** rows, int height, Py_ssize_t place,
+                              const double* weights, int width, bint with_squares, Py_ssize_t j,
+                              vec* sums) noexcept nogil:
+    """One vector of each row, from column `place`, times the weights' vectors from j."""
+    cdef vec x[4]
+    cdef vec weight
+    cdef int i, k
+    for i in range(height):
+        x[i] = load(<const double*>rows[i] + place) if itemsize == 8 else CONVERT(<const float*>rows[i] + place)
+        x[i] = held(x[i] - load(panel.shift + j) if with_squares else x[i])
+    for k in range(width + with_squares):
+        weight = held(load(panel.square_weights + j) if k == width else load(weights + k * PASS_PITCH + j))
+        for i in range(height):
+            sums[5 * i + k] = sums[5 * i + k] + (weight * x[i] if k == width else weight) * x[i]
+
+
 cdef inline void project_tile(Panel panel, int itemsize, Py_ssize_t first_row, int height, const double* weights,
                               int width, bint with_squares, Py_ssize_t n_kept, double* out, Py_ssize_t out_pitch,
                               double* squares_out) noexcept nogil:
     """Add the products of `height` rows with `width` rows of weights, of which `n_kept` are real, to `out`."""
-    cdef vec sums[4][5]
-    cdef vec x[4]
+    cdef vec sums[4 * 5]
     cdef const char* rows[4]
-    cdef vec weight
-    cdef Py_ssize_t j, place, ahead = (height * panel.stride if panel.stride > 4096 else 8192)
+    cdef Py_ssize_t j, ahead = 4 * panel.stride if panel.stride > 4096 else 8192
     cdef int i, k
     for i in range(height):
         rows[i] = panel.rows + min(first_row + i, panel.n_rows - 1) * panel.stride
         for k in range(width + with_squares):
-            sums[i][k] = splat(0)
-    for j from 0 <= j < panel.n_vectors * LANES by LANES:
-        place = min(j, panel.last)
+            sums[5 * i + k] = splat(0)
+    for j from 0 <= j < (panel.n_vectors - 1) * LANES by LANES:
         for i in range(height):
-            PREFETCH(rows[i] + ahead + place * itemsize)
-            x[i] = load(<const double*>rows[i] + place) if itemsize == 8 else CONVERT(<const float*>rows[i] + place)
-            x[i] = held(x[i] - load(panel.shift + j) if with_squares else x[i])
-        for k in range(width + with_squares):
-            weight = held(load(panel.square_weights + j) if k == width else load(weights + k * PASS_PITCH + j))
-            for i in range(height):
-                sums[i][k] = sums[i][k] + (weight * x[i] if k == width else weight) * x[i]
+            PREFETCH(rows[i] + ahead + j * itemsize)
+        project_step(panel, itemsize, rows, height, j, weights, width, with_squares, j, sums)
+    project_step(panel, itemsize, rows, height, panel.last, weights, width, with_squares,
+                 (panel.n_vectors - 1) * LANES, sums)
     for i in range(height):
         if first_row + i < panel.n_rows:
             for k in range(width):
                 if k < n_kept:
-                    out[(first_row + i) * out_pitch + k] += total(sums[i][k])
+                    out[(first_row + i) * out_pitch + k] += total(sums[5 * i + k])
             if with_squares and squares_out != NULL:
-                squares_out[(first_row + i) * out_pitch] += total(sums[i][width])
+                squares_out[(first_row + i) * out_pitch] += total(sums[5 * i + width])
 
 
-cdef inline void project_panel(Panel panel, int itemsize, const double* weights, Py_ssize_t n_outputs, double* out,
-                               Py_ssize_t out_pitch) noexcept nogil:
+cdef void project_panel(const real* _type, Panel panel, const double* weights, Py_ssize_t n_outputs, double* out,
+                        Py_ssize_t out_pitch) noexcept nogil:
     """`weights` has rows PASS_PITCH apart, in whole groups of four. The squares go after the other outputs."""
     cdef Py_ssize_t i, k
     if panel.shift != NULL:
         for i in range(0, panel.n_rows, 2):
             for k in range(0, n_outputs, 4):
-                project_tile(panel, itemsize, i, 2, weights + k * PASS_PITCH, 4, True, n_outputs - k, out + k,
+                project_tile(panel, sizeof(real), i, 2, weights + k * PASS_PITCH, 4, True, n_outputs - k, out + k,
                              out_pitch, NULL if k else out + n_outputs)
     elif n_outputs == 1:
         for i in range(0, panel.n_rows, 4):
-            project_tile(panel, itemsize, i, 4, weights, 1, False, 1, out, out_pitch, NULL)
+            project_tile(panel, sizeof(real), i, 4, weights, 1, False, 1, out, out_pitch, NULL)
     else:
-        for i in range(0, panel.n_rows, 3):
+        for i in range(0, panel.n_rows, 2):
             for k in range(0, n_outputs, 4):
-                project_tile(panel, itemsize, i, 3, weights + k * PASS_PITCH, 4, False, n_outputs - k, out + k,
+                project_tile(panel, sizeof(real), i, 2, weights + k * PASS_PITCH, 4, False, n_outputs - k, out + k,
                              out_pitch, NULL)
-
-
-cdef void project_doubles(Panel panel, const double* weights, Py_ssize_t n_outputs, double* out,
-                          Py_ssize_t out_pitch) noexcept nogil:
-    project_panel(panel, 8, weights, n_outputs, out, out_pitch)
 
 
 cdef inline void add_down_columns(const double* columns, Py_ssize_t pitch, Py_ssize_t depth, Py_ssize_t n_rows,
@@ -176,16 +186,16 @@ cdef class Projection:
                 if panel.shift != NULL:
                     copy_for_panel(table.shift + column, panel, False, shift)
                 if block.itemsize == 8:
-                    project_doubles(panel, weights, n_outputs, &self.out[start, 0], size)
+                    project_panel(<const double*>panel.rows, panel, weights, n_outputs, &self.out[start, 0], size)
                 else:
-                    project_panel(panel, 4, weights, n_outputs, &self.out[start, 0], size)
+                    project_panel(<const float*>panel.rows, panel, weights, n_outputs, &self.out[start, 0], size)
                 continue
             clear(shift, PASS_PITCH)
             panel.rows, panel.stride = <const char*>packed.values, 8 * PASS_PITCH
             for row from start <= row < stop by PASS_ROWS:
                 panel.n_rows = min(PASS_ROWS, stop - row)
                 pack(table, Tile(row, panel.n_rows, column, max(count, LANES)), packed)
-                project_doubles(panel, weights, n_outputs, &self.out[row, 0], size)
+                project_panel(<const double*>panel.rows, panel, weights, n_outputs, &self.out[row, 0], size)
 
     cdef void add_by_column(self, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
         cdef const Table* table = &self.rows.table

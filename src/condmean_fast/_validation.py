@@ -32,7 +32,9 @@ def check_real_dtype(name: str, dtype: np.dtype) -> None:
 
 
 def _from_container(name: str, value: ArrayLike) -> Array:
-    sparse = sys.modules.get("scipy.sparse")
+    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    if pandas is not None and isinstance(value, pandas.DataFrame):
+        return value.to_numpy()  # NumPy's probing of a frame's attributes takes far longer
     if sparse is not None and sparse.issparse(value):
         raise ValueError(f"`{name}` is sparse, and sparse input is not supported. Pass `{name}.toarray()`.")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
