@@ -7,6 +7,7 @@ import pytest
 from oracles import assert_close
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -141,3 +142,38 @@ def test_a_large_coef_names_the_compact_form():
     X, Y, _ = cm.datasets.make_bandable(10, 30_000, 15_000, random_state=0)
     with pytest.raises(ValueError, match="operator_"):
         cm.BlockwiseTapering(3, 2, 0.5, cv=False).fit(X, Y).coef_  # noqa: B018
+
+
+@pytest.mark.parametrize("q", [1, 6])
+def test_score_is_scikit_learns(rng, q):
+    X, Y = oracles.spectra(rng, 40, 12, q)
+    model, weights = cm.InverseRegression("diagonal").fit(X, Y.squeeze()), rng.random(40)
+    for observed in (Y, Y.astype("f4"), Y + 1e6, np.where(np.arange(q) == 0, 2.0, Y)):
+        observed = observed.squeeze()
+        assert model.score(X, observed) == pytest.approx(r2_score(observed.astype(float), model.predict(X)))
+    assert model.score(X, Y, weights) == pytest.approx(r2_score(Y, model.predict(X), sample_weight=weights))
+
+
+def test_column_names_follow_the_latest_fit(rng):
+    X, Y = oracles.spectra(rng, 30, 4, 2)
+    frame, model = pd.DataFrame(X, columns=list("abcd")), cm.InverseRegression("diagonal")
+    assert model.fit(frame, Y).feature_names_in_.tolist() == list("abcd")
+    assert_close(model.predict(pd.DataFrame(X, columns=list("abcd"))), model.predict(frame))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("abdc")])
+    with pytest.warns(UserWarning, match="fitted with feature names"):
+        model.predict(pd.DataFrame(X))
+    assert not hasattr(model.fit(pd.DataFrame(X), Y), "feature_names_in_")
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        model.predict(frame)
+
+
+def test_widths_follow_the_level_and_the_latest_calibration(rng):
+    X, Y = oracles.spectra(rng, 60, 12, 2)
+    model = cm.InverseRegression("diagonal").fit(X, Y)
+    asked = [(0.9, False), (0.5, False), (0.5, True), (0.9, False)]
+    for level, simultaneous in asked:
+        expected = clone(model).fit(X, Y).predict_interval(X, level, simultaneous=simultaneous)
+        assert_close(model.predict_interval(X, level, simultaneous=simultaneous), expected)
+    lower, upper = model.calibrate(residuals=np.full((20, 2), 3.0)).predict_interval(X, 0.9)
+    assert_close(upper - lower, np.full(Y.shape, 6.0))

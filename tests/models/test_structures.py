@@ -7,6 +7,7 @@ from oracles import assert_close
 from scipy import linalg, stats
 from sklearn.base import clone
 from sklearn.covariance import EmpiricalCovariance, LedoitWolf
+from sklearn.model_selection import KFold
 
 import condmean_fast as cm
 
@@ -146,3 +147,23 @@ def test_blockwise_tapering(rng, k, a):
     model = cm.BlockwiseTapering(k, a, 0.5, cv=False).fit(X, Y)
     assert_close(model.coef_, oracles.blockwise(np.corrcoef(Z.T), p0, k, a, 0.5) * scale[p0:, None] / scale[:p0])
     assert_close(model.predict(X), Z[:, :p0] @ model.coef_.T + model.intercept_)
+
+
+@pytest.mark.parametrize("n", [100, 300])
+def test_a_few_factors_of_a_large_matrix(rng, n):
+    Z = oracles.curves(rng, n, 110, 0.95)
+    expected = oracles.factors_plus(oracles.covariance(Z), 5, lambda A: oracles.taper(A, 5), 0.1)[0]
+    assert_close(cm.TaperedCovariance(5, 0.1, n_factors=5, standardize=False).fit(Z).covariance_.to_dense(), expected)
+
+
+@pytest.mark.filterwarnings("ignore:No candidate beats")
+@pytest.mark.parametrize(("n", "p", "p0"), [(90, 20, 14), (30, 20, 14), (20, 60, 58), (20, 60, 30), (20, 60, 8)])
+@pytest.mark.parametrize("ridges", [[0.3], 0.3])
+def test_each_route_to_ridge_regression(rng, n, p, p0, ridges):
+    """A full band, tall rows, and wide rows with few responses, many, or few covariates; in a grid and alone."""
+    Z = oracles.curves(rng, n, p)
+    model = cm.ConditionalMean(cm.RidgeCovariance(ridges, standardize=False), cv=3, scoring="loglik")
+    model.fit(Z[:, :p0], Z[:, p0:])
+    residuals, densities = oracles.held_out(Z, p0, KFold(3).split(Z), lambda S: oracles.conditional(loaded(S, 0.3), p0))
+    assert_close(model.cv_residuals_, residuals)
+    assert model.best_score_ == pytest.approx(densities.mean())

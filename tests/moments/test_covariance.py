@@ -12,9 +12,9 @@ DTYPES = ["f8", "f4", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
 
 @pytest.mark.parametrize("seed", range(120))
 def test_any_shape_layout_type_and_scale(seed):
-    """Sizes lie either side of the kernel's tiles of 8 or 32 rows and 256 columns, and of its vectors."""
+    """Sizes lie either side of the kernel's windows of 16 to 32 rows, its chunks and strips, and its vectors."""
     rng = np.random.default_rng(seed)
-    n, p = rng.choice([2, 7, 8, 9, 31, 32, 33, 70]), rng.choice([1, 2, 3, 5, 17, 255, 256, 257, 520])
+    n, p = rng.choice([2, 7, 16, 17, 24, 25, 32, 33, 70]), rng.choice([1, 2, 3, 5, 17, 29, 32, 49, 255, 256, 257, 520])
     k, center = rng.choice([0, 1, 2, 5, 6, 9, 10, 13, 14, 21, 22, 64, 255, 256, 600]), bool(seed % 5)
     dtype = np.dtype(DTYPES[seed % 12])
     Z = oracles.curves(rng, n, p) * 10 ** rng.uniform(-8, 8) if dtype.char in "fd" else rng.integers(0, 100, (n, p))
@@ -24,6 +24,22 @@ def test_any_shape_layout_type_and_scale(seed):
         cov = cm.banded_covariance(form, k, assume_centered=not center)
         assert_close(cov.to_dense(), expected, 1e-12)
     assert cm.SymmetricBand(cov.ab).bandwidth == min(k, p - 1)
+
+
+@pytest.mark.parametrize("p", [1021, 1024, 1029, 2100])
+def test_every_bandwidth_across_long_strips(rng, p):
+    Z = oracles.curves(rng, 37, p)
+    S = oracles.covariance(Z)
+    for k in range(42):
+        assert_close(cm.banded_covariance(Z, k).ab, np.array([np.pad(S.diagonal(d), (0, d)) for d in range(k + 1)]))
+
+
+def test_chunks_merge_exactly_under_a_huge_offset(rng):
+    Z = np.round(oracles.curves(rng, 21, 12) * 64) / 64  # so that the offset is added exactly
+    moments = cm.BandMoments(3)
+    for chunk in np.array_split(Z + 2.0**40, 7):
+        moments.update(chunk)
+    assert_close(moments.covariance().to_dense(), oracles.band(oracles.covariance(Z), 3), 1e-13)
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 8, 40])

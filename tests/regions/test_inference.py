@@ -88,3 +88,12 @@ def test_inference_needs_one_diagonal_model(rng):
             call()
     with pytest.raises(ValueError, match="`features`"):
         paper(X, Y).feature_covariance_law([20])
+
+
+def test_a_constant_feature_changes_no_other_interval(rng):
+    X, Y = oracles.spectra(rng, 50, 8, 2)
+    model, padded = paper(X, Y), paper(np.insert(X, 3, 5.0, axis=1), Y)
+    assert_close(padded.coef_interval(), np.insert(model.coef_interval(), 3, 0, axis=2))
+    assert padded.coef_region().statistic(0.9 * padded.coef_) == pytest.approx(
+        model.coef_region().statistic(0.9 * model.coef_)
+    )
