@@ -2,7 +2,8 @@
 
 
 def whiten(const double[:, :, :] covariances, const double[:, :] variances, double least_pivot,
-           double[:, :, ::1] roots_out, double[:, :, ::1] whiteners_out, double[::1] ranks_out, double[::1] logdets_out):
+           double[:, :, ::1] roots_out, double[:, :, ::1] whiteners_out, double[::1] ranks_out,
+           double[::1] logdets_out):
     """R with R Rᵀ = C, and W with W R = I, into zeros. `variances` stands for the diagonal of C. Costs 2 p³ / 3 flops.
 
     Once no variable has more than `least_pivot` of its variance left, the other columns of R and rows of W stay zero.
@@ -50,3 +51,25 @@ def leading_components(const double[:, :, :] covariances, double[:, ::1] values_
                 values_out[i, a] = max(values[count - 1 - a], 0.0)
                 copy(vectors + (count - 1 - a) * p, p, &vectors_out[i, a, 0])
     return found
+
+
+cdef inline Py_ssize_t definite_work(Py_ssize_t order) noexcept nogil:
+    return factor_work(order + 1) + order * (order + 1)
+
+
+cdef void solve_definite(const double* matrix, Py_ssize_t order, double shift, double* work, double* sides,
+                         Py_ssize_t count) noexcept nogil:
+    """Overwrite `sides` with (matrix + shift I)⁻¹ sides. With its rows one longer, a dense matrix is a band.
+
+    `matrix` is followed by one more row, of any finite values, and `work` holds `definite_work(order)` doubles.
+    """
+    cdef double* lower = work + factor_work(order + 1)
+    cdef double lift = 0
+    cdef Py_ssize_t j
+    # Beside a huge signal, rounding can outweigh the part that makes the matrix definite.
+    while factor(matrix, order, order + 1, shift + lift, work, lower) != FACTORED and lift < INFINITY:
+        for j in range(order):
+            lift = max(lift, DBL_EPSILON * matrix[j * (order + 1)], DBL_EPSILON)
+        lift *= 4
+    solve_lower(lower, order, order + 1, False, sides, count, sides)
+    solve_lower(lower, order, order + 1, True, sides, count, sides)

@@ -173,14 +173,3 @@ cdef class MomentScan:
             status = moments_of_columns(&self.job, start, stop)
         check_memory(status)
         return status == 0
-
-
-def variances(const double[:, :, :] bands, const double[:, :] means, double rounding, double[:, ::1] out):
-    """The diagonals, but 0 where the deviation is within `rounding` of the mean."""
-    cdef Py_ssize_t i, j
-    cdef double least
-    with nogil:
-        for i in range(out.shape[0]):
-            for j in range(out.shape[1]):
-                least = rounding * means[i, j]
-                out[i, j] = bands[i, j, 0] if bands[i, j, 0] > least * least else 0

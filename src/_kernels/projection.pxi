@@ -149,7 +149,7 @@ cdef class Projection:
         cdef bint by_column = rows.kind == b"f" and rows.itemsize == rows.row_stride == 8 and is_column_major(rows)
         # A block of outputs stays in cache from its intercept to its test.
         cdef Py_ssize_t block = 41 * PASS_ROWS if by_column or rows.n_columns > PASS_COLUMNS else 10 * PASS_ROWS
-        cdef Scratch work = Scratch((PASS_ROWS + 7 + 2 * n_outputs) * PASS_PITCH)
+        cdef Scratch work = Scratch((PASS_ROWS + 7 + 2 * n_outputs) * PASS_PITCH, False)
         cdef bint finite = True
         with nogil:
             for first from start <= first < stop by block:
@@ -175,8 +175,8 @@ cdef class Projection:
             count = min(PASS_COLUMNS, table.n_columns - column)
             panel = Panel(block.data + start * block.row_stride + column * block.column_stride, block.row_stride,
                           stop - start, vectors_for(count), max(count - LANES, 0), NULL, NULL)
-            for k in range(n_outputs):
-                copy_weights(&self.weights[k, column], count, panel, weights + k * PASS_PITCH)
+            for k in range((n_outputs + 3) // 4 * 4 if n_outputs > 1 else 1):
+                copy_weights(&self.weights[min(k, n_outputs - 1), column], count, panel, weights + k * PASS_PITCH)
             if self.square_weights is not None:
                 panel.shift, panel.square_weights = shift, shift + PASS_PITCH
                 copy_weights(&self.square_weights[column], count, panel, shift + PASS_PITCH)
@@ -191,6 +191,7 @@ cdef class Projection:
                     project_panel(<const float*>panel.rows, panel, weights, n_outputs, &self.out[start, 0], size)
                 continue
             clear(shift, PASS_PITCH)
+            clear(packed.sums, 2 * PASS_PITCH)
             panel.rows, panel.stride = <const char*>packed.values, 8 * PASS_PITCH
             for row from start <= row < stop by PASS_ROWS:
                 panel.n_rows = min(PASS_ROWS, stop - row)
@@ -204,7 +205,8 @@ cdef class Projection:
         cdef Py_ssize_t n_rows = stop - start, column, depth, first, j, k, row, step
         cdef double weights[6 * 12]
         cdef const double* lanes
-        clear(sums, (n_outputs + 3) // 4 * 5 * PASS_PITCH)
+        for first in range(0, n_outputs, 4):
+            clear(sums + first // 4 * 5 * PASS_PITCH, 5 * (n_rows + 2 * LANES))
         for column in range(0, table.n_columns, 12):
             depth = min(12, table.n_columns - column)
             for first in range(0, n_outputs, 4):

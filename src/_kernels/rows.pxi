@@ -229,10 +229,15 @@ cdef inline void prefetch(Ahead* ahead, Py_ssize_t n_runs, Py_ssize_t n_sweeps) 
 
 
 def copy_rows(Rows rows, double[:, ::1] out):
-    """Write the rows, shifted and weighted, to the first rows of `out`."""
+    """Write the rows, shifted and weighted, to the first rows of `out`, and zeros to the rest."""
     cdef const Table* table = &rows.table
-    cdef Py_ssize_t p = table.n_columns, row
-    cdef Scratch sums = Scratch(2 * p)
+    cdef Py_ssize_t p = table.n_columns, height = 32 if is_column_major(&table.blocks[0]) else 4, row, column
+    cdef double sums[2 * 512]
+    clear(sums, 2 * 512)
     with nogil:
-        for row in range(0, table.n_rows, 8):
-            pack(table, Tile(row, min(8, table.n_rows - row), 0, p), Packed(&out[row, 0], p, sums.data, sums.data + p))
+        for row from 0 <= row < table.n_rows by height:
+            for column in range(0, p, 512):
+                pack(table, Tile(row, min(height, table.n_rows - row), column, min(512, p - column)),
+                     Packed(&out[row, column], p, &sums[0], &sums[512]))
+        for row in range(table.n_rows, out.shape[0]):
+            clear(&out[row, 0], p)

@@ -9,21 +9,24 @@ cdef struct Terms:
     Py_ssize_t depth, step, row_step
 
 
+cdef inline void add_terms(Terms terms, Py_ssize_t column, int n_vectors, vec* sums) noexcept nogil:
+    cdef const double* row = terms.rows + column
+    cdef Py_ssize_t t
+    cdef int v
+    for t in range(terms.depth):
+        for v in range(n_vectors):
+            sums[v] = sums[v] + terms.weights[t * terms.step] * load(row + t * terms.row_step + v * LANES)
+
+
 cdef inline vec combine_vectors(Terms first, Terms second, double scale, Py_ssize_t column, int n_vectors,
                                 double* out) noexcept nogil:
     cdef vec sums[8]
     cdef vec zero = splat(0)
-    cdef Py_ssize_t t
     cdef int v
     for v in range(n_vectors):
         sums[v] = splat(0)
-    for t in range(first.depth):
-        for v in range(n_vectors):
-            sums[v] = sums[v] + first.weights[t * first.step] * load(first.rows + t * first.row_step + column + v * LANES)
-    for t in range(second.depth):
-        for v in range(n_vectors):
-            sums[v] = sums[v] + second.weights[t * second.step] * load(
-                second.rows + t * second.row_step + column + v * LANES)
+    add_terms(first, column, n_vectors, sums)
+    add_terms(second, column, n_vectors, sums)
     for v in range(n_vectors):
         sums[v] = sums[v] * scale
         store(out + column + v * LANES, sums[v])

@@ -95,9 +95,10 @@ cdef inline bint is_finite(const double* x, Py_ssize_t count) noexcept nogil:
     return total((a + b) + (c + d)) + rest == 0
 
 
-cdef double* allocate(Py_ssize_t count) noexcept nogil:
-    """Zeroed doubles that start on a cache line, or NULL. Give them back with `release`."""
-    cdef char* block = <char*>calloc(count * sizeof(double) + 2 * CACHE_LINE, 1)
+cdef double* allocate(Py_ssize_t count, bint zeroed=True) noexcept nogil:
+    """Doubles that start on a cache line, or NULL. Give them back with `release`."""
+    cdef Py_ssize_t size = count * sizeof(double) + 2 * CACHE_LINE
+    cdef char* block = <char*>(calloc(size, 1) if zeroed else malloc(size))
     if block == NULL:
         return NULL
     cdef char* start = block + 2 * CACHE_LINE - <uintptr_t>block % CACHE_LINE
@@ -120,8 +121,8 @@ cdef class Scratch:
     """Memory from `allocate` that lasts as long as this object."""
     cdef double* data
 
-    def __cinit__(self, Py_ssize_t count):
-        self.data = allocate(count)
+    def __cinit__(self, Py_ssize_t count, bint zeroed=True):
+        self.data = allocate(count, zeroed)
         if self.data == NULL:
             raise MemoryError(f"Could not allocate {8 * count} bytes of scratch memory.")
 

@@ -3,7 +3,12 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
+
+from ._typing import Array
 
 # What a batch of folds or draws may take for each of its arrays; small enough to stay in the last-level cache.
 BATCH_BYTES = 2**22
@@ -36,6 +41,16 @@ def require_floats(count: float, what: str, remedy: str) -> None:
 def rows_in_cache(n_columns: int) -> int:
     """How many rows to take through several steps together: a few hundred kilobytes, but enough to fill vectors."""
     return max(2**15 // n_columns // 16 * 16, min(16, 2**22 // n_columns), 1)
+
+
+def in_cached_runs(function: Callable[[Array], Array], rows: Array) -> Array:
+    """Join what `function` gives for each run of `rows_in_cache` rows."""
+    step = rows_in_cache(rows.shape[1])
+    return (
+        function(rows)
+        if step >= len(rows)
+        else np.concatenate([function(rows[run]) for run in slices(len(rows), step)])
+    )
 
 
 def slices(total: int, step: int) -> list[slice]:

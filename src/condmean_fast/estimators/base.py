@@ -1,6 +1,6 @@
 """What every estimator shares: atomic fits, column names, and candidates on shared folds."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -44,15 +44,16 @@ class Estimator(BaseEstimator):
         """The estimator whose `cv`, `scoring` and centring apply."""
         return self
 
-    @contextmanager
-    def _fresh(self) -> Iterator[Self]:
-        """An unfitted copy to work on, which replaces this estimator's state only if nothing fails."""
-        settings = {name: value for name, value in vars(self).items() if name not in self._fitted_names}
-        fresh = object.__new__(type(self))
-        fresh.__dict__ = settings.copy()
-        yield fresh
-        fresh._fitted_names = {"_fitted_names", *(vars(fresh).keys() - settings.keys())}
-        self.__dict__ = fresh.__dict__
+    def _atomically(self, fit: Callable[[Self], None]) -> Self:
+        """Fit an unfitted copy, which replaces this estimator's state only if nothing fails."""
+        settings, fresh = vars(self).copy(), object.__new__(type(self))
+        for name in self._fitted_names:
+            settings.pop(name, None)
+        fresh.__dict__ = state = settings.copy()
+        fit(fresh)
+        state["_fitted_names"] = ("_fitted_names", *(state.keys() - settings.keys()))
+        self.__dict__ = state
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self) and self._waiting_for is None

@@ -137,9 +137,7 @@ class CovarianceEstimator(GaussianModel):
 
     def fit(self, Z: ArrayLike, y: None = None, *, groups: ArrayLike = None) -> Self:
         """Tune and fit on rows (n, p). `groups` (n,) keeps rows together in the folds."""
-        with self._fresh() as fresh:
-            fresh._fit(Z, groups)
-        return self
+        return self._atomically(lambda fresh: fresh._fit(Z, groups))
 
     def _fit(self, Z: ArrayLike, groups: ArrayLike) -> None:
         check_cv(self.cv)
@@ -165,15 +163,16 @@ class CovarianceEstimator(GaussianModel):
     @available_if(lambda self: self._is_mergeable())
     def partial_fit(self, Z: ArrayLike, y: None = None) -> Self:
         """Add rows (n, p) to the fit. It exists when every parameter is fixed and the model needs no rows."""
-        with self._fresh() as fresh:
-            table = make_table(Z=fresh._read("Z", Z, reset=not fresh._adopt_columns(self)))
-            center = not as_flag("assume_centered", self.assume_centered)
-            ((params, regulariser),) = self._grid(Pilot(table, center))
-            whole = fresh._accumulate(self, table, regulariser.reach, center)
-            with fresh._when_rows_suffice():
-                check_row_count("Z", int(whole.count[0]), 2, "a covariance")
-                fresh._finish(params, regulariser, whole)
-        return self
+        return self._atomically(lambda fresh: fresh._continue(self, Z))
+
+    def _continue(self, earlier: Self, Z: ArrayLike) -> None:
+        table = make_table(Z=self._read("Z", Z, reset=not self._adopt_columns(earlier)))
+        center = not as_flag("assume_centered", self.assume_centered)
+        ((params, regulariser),) = self._grid(Pilot(table, center))
+        whole = self._accumulate(earlier, table, regulariser.reach, center)
+        with self._when_rows_suffice():
+            check_row_count("Z", int(whole.count[0]), 2, "a covariance")
+            self._finish(params, regulariser, whole)
 
     def _finish(self, params: Params, regulariser: Standardizable, whole: Moments) -> None:
         self._structure, shift = regulariser.with_shift(whole)

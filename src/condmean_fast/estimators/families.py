@@ -1,6 +1,6 @@
 """From the `covariance` or `noise` argument to candidates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,14 +52,14 @@ class Families:
     """The estimators that an argument lists, with their weights if it fixes them as `components_` does."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.name = name
-        members = list(value) if isinstance(value, (list, tuple)) else [value]
-        self.weights = None
-        if members and all(isinstance(member, (list, tuple)) and len(member) == 2 for member in members):
-            weights = [as_number(f"{name}'s weight", weight, positive=True) for weight, _ in members]
+        self.name, self.members, self.weights = name, [value], None
+        if not isinstance(value, (list, tuple)):
+            return
+        self.members = list(value)
+        if value and all(isinstance(member, (list, tuple)) and len(member) == 2 for member in value):
+            weights = [as_number(f"{name}'s weight", weight, positive=True) for weight, _ in value]
             self.weights = [weight / sum(weights) for weight in weights]
-            members = [member for _, member in members]
-        self.members = members
+            self.members = [member for _, member in value]
 
     def is_mergeable(self) -> bool:
         if len(self.members) != 1:
@@ -79,7 +79,7 @@ class Families:
             raise ValueError(f"`{self.name}` has fixed weights, so each of its estimators needs fixed parameters.")
         return candidates
 
-    def _grid(self, member: Any, pilot: Pilot, cv: Any) -> list[tuple[Params, Regulariser]]:
+    def _grid(self, member: Any, pilot: Pilot, cv: Any) -> Sequence[tuple[Params, Regulariser]]:
         if _is_diagonal(member) and pilot.n_targets:
             return [({}, Diagonal())]
         if isinstance(member, type) or not hasattr(member, "fit"):

@@ -103,9 +103,7 @@ class PosteriorCovariance(GaussianModel, _Posterior):
 
     def fit(self, Z: ArrayLike, y: None = None, *, groups: ArrayLike = None) -> Self:
         """Tune the point estimate on rows (n, p), then average the post-processed draws."""
-        with self._fresh() as fresh:
-            fresh._fit(Z, groups)
-        return self
+        return self._atomically(lambda fresh: fresh._fit(Z, groups))
 
     def _fit(self, Z: ArrayLike, groups: ArrayLike) -> None:
         if not isinstance(self.covariance, TaperedCovariance | BandedCovariance) or self.covariance._needs_rows():

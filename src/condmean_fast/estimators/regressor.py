@@ -62,9 +62,7 @@ class Regressor(RegressorMixin, Uncertainty):
         groups : array of shape (n,), optional
             Rows with the same label stay in the same fold.
         """
-        with self._fresh() as fresh:
-            fresh._fit(fresh._table(X, Y, reset=True), groups)
-        return self
+        return self._atomically(lambda fresh: fresh._fit(fresh._table(X, Y, reset=True), groups))
 
     def _table(self, X: ArrayLike, Y: ArrayLike, *, reset: bool) -> Table:
         if Y is None:
@@ -123,14 +121,15 @@ class Regressor(RegressorMixin, Uncertainty):
 
         It exists when every parameter is fixed and the model needs only mergeable moments.
         """
-        with self._fresh() as fresh:
-            self._check_response_names(Y)
-            candidates, table, center = fresh._plan(fresh._table(X, Y, reset=not fresh._adopt_columns(self)))
-            whole = fresh._accumulate(self, table, candidates[0].model.reach, center)
-            with fresh._when_rows_suffice():
-                check_row_count("X", int(whole.count[0]), 2, "a regression")
-                fresh._finish(fresh._without_search(candidates), table, whole, None)
-        return self
+        self._check_response_names(Y)
+        return self._atomically(lambda fresh: fresh._continue(self, X, Y))
+
+    def _continue(self, earlier: Self, X: ArrayLike, Y: ArrayLike) -> None:
+        candidates, table, center = self._plan(self._table(X, Y, reset=not self._adopt_columns(earlier)))
+        whole = self._accumulate(earlier, table, candidates[0].model.reach, center)
+        with self._when_rows_suffice():
+            check_row_count("X", int(whole.count[0]), 2, "a regression")
+            self._finish(self._without_search(candidates), table, whole, None)
 
     def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
         laws = [candidate.model.law(whole) for _, candidate in chosen]

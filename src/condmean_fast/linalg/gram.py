@@ -22,14 +22,12 @@ class RidgeInverse(NamedTuple):
 
 
 class Gram:
-    """S = RᵀR, from fewer rows R (m, n, p) than variables, or else as a matrix. The work is on the smaller order."""
+    """S = RᵀR, from the rows R (m, n, p) or as the matrix (m, p, p). The work is on the smaller order."""
 
-    def __init__(self, rows: Array | None, matrix: Array | None = None) -> None:
-        self.rows = rows
-        if matrix is not None:
-            self.smaller = matrix
-        source = matrix if rows is None else rows
-        assert source is not None
+    def __init__(self, source: Array, *, is_matrix: bool = False) -> None:
+        self.rows: Any = None if is_matrix else source
+        if is_matrix:
+            self.smaller = source
         self.shape = (len(source), source.shape[2])
         self.is_wide = source.shape[1] < source.shape[2]
         self.regressions: dict[int, Any] = {}  # by the number of covariates, for all ridges to share
@@ -37,7 +35,6 @@ class Gram:
     @lazy
     def smaller(self) -> Array:
         """R Rᵀ if that is smaller than S, else S."""
-        assert self.rows is not None
         return self.rows @ self.rows.mT if self.is_wide else self.rows.mT @ self.rows
 
     @lazy
@@ -78,4 +75,4 @@ class Gram:
 
     def head(self, p0: int) -> "Gram":
         """Of the first p0 variables."""
-        return Gram(None, self.smaller[:, :p0, :p0]) if self.rows is None else Gram(self.rows[:, :, :p0])
+        return Gram(self.smaller[:, :p0, :p0], is_matrix=True) if self.rows is None else Gram(self.rows[:, :, :p0])

@@ -106,7 +106,7 @@ class Operators(NamedTuple):
         """The same maps, dense where that takes less room than the low-rank term, and else with its scale at one."""
         term, width = self.low_rank, self.n_inputs
         if term is None:
-            return self
+            return Operators(self.n_outputs, gathered(self.corner))
         if self.n_outputs * width <= term.left.shape[2] * (self.n_outputs + width):
             return Operators(self.n_outputs, self.dense(width))
         return weighted_sum([1], [self])

@@ -133,7 +133,7 @@ class SymmetricBand(StructuredMatrix):
         """The product with a vector or matrix, in O(p bandwidth) a column."""
         return sweep_band(kernels.multiply_band, self._stack.entries, True, True, B)
 
-    matvec = matmat = rmatvec = rmatmat = __matmul__
+    matvec = matmat = __matmul__
 
     def taper(self, k: int, taper: Taper = "trapezoid") -> "SymmetricBand":
         """Each lag times its weight under `taper`, which is zero from lag `k`."""

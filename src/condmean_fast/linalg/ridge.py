@@ -65,6 +65,7 @@ class _Regression:
             self.responses = gram.rows[:, :, p0:]
             self.sides = self.responses if self.head.is_wide else self.head.rows.mT @ self.responses
         self._basis: Array | None = None
+        self._loadings: Array | None = None
 
     def _use(self, basis: Array) -> None:
         if basis is not self._basis:
@@ -87,7 +88,7 @@ class _Regression:
             if head.is_wide:
                 return Ridges(Gram(gathered(cross, scales=np.sqrt(ridge * weights))), ridge)
             if head.rows is None:
-                return Ridges(Gram(None, self.responses - left @ cross), ridge)
+                return Ridges(Gram(self.responses - left @ cross, is_matrix=True), ridge)
             slopes = (left @ right).mT
             rows = np.concatenate([self.responses - head.rows @ slopes, np.sqrt(ridge) * slopes], axis=1)
             return Ridges(Gram(rows), ridge)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._typing import Array
 from ..linalg.dense import column_dots, reciprocal, whitening
@@ -40,5 +41,5 @@ def debias(responses: Array, residuals: Array, variance: Array, fit_intercept: b
 
     change = column_dots((held_out - residuals)[None], (held_out + residuals)[None])[0] @ reciprocal(variance)
     # Predictions without signal lean away from their own fold. A fit that reverses them exploits only that.
-    helps = bool(change < 0 and (np.linalg.eigvals(whitener @ gain @ root).real > 0).all())
+    helps = bool(change < 0 and (not rank or min(lapack.dgeev(whitener @ gain @ root, 0, 0)[0]) > 0))
     return Debiasing(gain, means[q:] - gain @ means[:q], held_out, helps)

@@ -36,12 +36,12 @@ class TargetRegression(NamedTuple):
     whitener: Array  # (m, L, L), the inverse of `root` on its span
     rank: Array  # (m,)
     slopes: Array  # (m, L, D)
-    count: Array  # (m,)
+    n_rows: Array  # (m,)
     centered: bool
 
     @property
     def degrees(self) -> Array:
-        return self.count - self.centered
+        return self.n_rows - self.centered
 
     def coef(self) -> Array:
         """A, (m, D, L). Collinear targets share their slopes by the least norm, in standard units."""
@@ -50,10 +50,10 @@ class TargetRegression(NamedTuple):
 
     def require_rows(self, spare: int) -> None:
         """Raise unless the residuals have `spare` degrees of freedom."""
-        if min((self.count - self.rank).tolist()) < spare + self.centered:
+        if min((self.n_rows - self.rank).tolist()) < spare + self.centered:
             raise TooFewRows(
                 f"Inverse regression on {self.rank.max():g} independent targets needs at least "
-                f"{self.rank.max() + spare + self.centered:g} training rows, but has {self.count.min():g} "
+                f"{self.rank.max() + spare + self.centered:g} training rows, but has {self.n_rows.min():g} "
                 "(n_samples, less those that `cv` holds out). Pass more rows or fewer targets."
             )
 
@@ -86,8 +86,8 @@ class ForwardModel:
         self.slopes, self.noise = slopes, noise
         m, size, _ = slopes.shape
         squares, self.coef = np.empty((m, 3, size, size)), np.empty(slopes.shape)  # the second is A*
-        weights = (None, noise.precision) if isinstance(noise, Diagonals) else (self.weights, None)
-        self.is_finite = kernels.forward_models(root, slopes, *weights, squares, self.coef)
+        weights, precision = (None, noise.precision) if isinstance(noise, Diagonals) else (self.weights, None)
+        self.is_finite = kernels.forward_models(root, slopes, weights, precision, squares, self.coef)
         # AᵀΣ⁻¹A and Σ* of the whitened targets, and Σ* itself.
         self.signal, self.posterior, self.residual = squares[:, 0], squares[:, 1], squares[:, 2]
 
@@ -109,7 +109,7 @@ class InverseLaw(Law):
 
     @lazy
     def inflation(self) -> Array:
-        return (self.regression.count / self.regression.degrees)[:, None, None]
+        return (self.regression.n_rows / self.regression.degrees)[:, None, None]
 
     @lazy
     def residual(self) -> Structure:

@@ -1,14 +1,14 @@
 """Least squares and reduced-rank regression, from one decomposition of each sample's covariates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from .._lazy import lazy
 from .._typing import Array
 from ..linalg.band import dense_covariances
-from ..linalg.dense import reciprocal
+from ..linalg.dense import reciprocal, whitening
 from ..linalg.gram import Gram
 from ..linalg.operator import Operators
 from ..linalg.ridge import Ridges
@@ -32,7 +32,20 @@ class RowModel(Model):
         return rows[:, :, : -self.n_responses], rows[:, :, -self.n_responses :]
 
     def projection(self, moments: Moments) -> "Projection":
-        return moments.shared("projection", None, lambda: Projection(*self.split(moments)))
+        return moments.shared("projection", None, lambda: Projection(moments.rescaled(False)[0], self.n_responses))
+
+    def law_in_span(
+        self, operator: Operators, scores: Callable[[], Array], moments: Moments, inflation: Array | float = 1.0
+    ) -> Law:
+        """`law_of` where the fitted values are Q @ scores(). It reads the rows only for a very close fit."""
+
+        def residual() -> Structure:
+            squares = self.projection(moments).residual_squares(scores())
+            if squares is None:
+                return self.law_of(operator, moments, inflation).residual
+            return dense_covariances(squares * np.reshape(inflation, (-1, 1, 1)))
+
+        return Law(operator, residual)
 
     def law_of(self, operator: Operators, moments: Moments, inflation: Array | float = 1.0) -> Law:
         """With the covariance of the training residuals."""
@@ -52,11 +65,26 @@ class RowModel(Model):
 class Projection:
     """Minimum-norm least squares: Q = X @ basis.mT has orthonormal or zero columns, and `scores` is QᵀY."""
 
-    def __init__(self, covariates: Array, responses: Array) -> None:
-        _, n, p = covariates.shape
-        self.basis = np.array([_orthonormalising(sample) for sample in covariates])
+    def __init__(self, moments: Moments, n_responses: int) -> None:
+        assert moments.rows is not None
+        p0 = moments.rows.shape[2] - n_responses
+        covariates, self._response_squares = moments.rows[:, :, :p0], None
+        if moments.gram.is_wide:
+            self.basis = _orthonormalising(covariates, Gram(covariates))
+            self.scores = (self.basis @ covariates.mT) @ moments.rows[:, :, p0:]
+        else:
+            products = moments.gram.smaller
+            self.basis = _orthonormalising(covariates, Gram(products[:, :p0, :p0], is_matrix=True))
+            self.scores, self._response_squares = self.basis @ products[:, :p0, p0:], products[:, p0:, p0:]
         self.rank = self.basis.any(axis=2).sum(axis=1)
-        self.scores = self.basis @ (covariates.mT @ responses) if p < n else (self.basis @ covariates.mT) @ responses
+
+    def residual_squares(self, scores: Array) -> Array | None:
+        """The Gram matrix of Y - Q @ scores, or None where subtracting Gram matrices would lose too many digits."""
+        if self._response_squares is None:
+            return None
+        missed = self.scores - scores
+        squares = self._response_squares - self.scores.mT @ self.scores + missed.mT @ missed
+        return squares if (squares.diagonal(0, 1, 2) >= 1e-3 * self._response_squares.diagonal(0, 1, 2)).all() else None
 
     @lazy
     def fitted_components(self) -> tuple[Array, Array, Array]:
@@ -65,20 +93,18 @@ class Projection:
         return singular, right, (left * singular[:, None]).mT @ self.basis
 
 
-def _orthonormalising(covariates: Array) -> Array:
-    """The basis (min(n, p), p) for one sample, from its Gram matrix unless that has lost too many digits."""
-    scale = np.ones(covariates.shape[1])
-    if covariates.shape[1] < len(covariates):
-        gram = covariates.T @ covariates
+def _orthonormalising(covariates: Array, gram: Gram) -> Array:
+    """The bases (m, min(n, p), p), from the Gram matrices unless those have lost too many digits."""
+    scale = np.ones(gram.shape)
+    if covariates.shape[2] < covariates.shape[1]:
+        squares = gram.smaller.diagonal(0, 1, 2)
+        factors = whitening(gram.smaller, squares, least_share=1e-6)
+        if (factors.rank == np.count_nonzero(squares, axis=1)).all():
+            return factors.whitener
         # Scaling changes nothing for independent columns, and keeps their units out of the test for rank.
-        scale = reciprocal(np.sqrt(gram.diagonal()))
-        gram *= np.outer(scale, scale)
-        np.fill_diagonal(gram, 1)
-        factor, failed = lapack.dpotrf(gram, lower=True)
-        if not failed and np.abs(inverse := lapack.dtrtri(factor, lower=True)[0]).max() < 1e3:
-            return inverse * scale
-    _, singular, right = np.linalg.svd(covariates * scale, full_matrices=False)
-    return right * reciprocal(singular * (singular > 1e-11 * singular[0]))[:, None] * scale
+        scale = reciprocal(np.sqrt(squares))
+    _, singular, right = np.linalg.svd(covariates * scale[:, None], full_matrices=False)
+    return right * reciprocal(singular * (singular > 1e-11 * singular[:, :1]))[:, :, None] * scale[:, None]
 
 
 @dataclass(frozen=True)
@@ -92,7 +118,7 @@ class OrdinaryLeastSquares(RowModel):
     def law(self, moments: Moments) -> Law:
         projection, degrees = self.projection(moments), self.degrees(moments)
         operator = Operators(self.n_responses, projection.scores.mT @ projection.basis)
-        return self.law_of(operator, moments, moments.count / np.maximum(degrees, 1))
+        return self.law_in_span(operator, lambda: projection.scores, moments, moments.count / np.maximum(degrees, 1))
 
     def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
         projection, (covariates, responses) = self.projection(whole), self.split(whole)
@@ -120,4 +146,5 @@ class RankReduction(RowModel):
         threshold = self.alpha ** (1 / (self.gamma + 1))
         kept = 1 - np.minimum(threshold * reciprocal(singular), 1) ** (self.gamma + 1)
         kept *= self.rank > 0
-        return self.law_of(Operators.product(right.mT * kept[:, None], coef), moments)
+        operator, scores = Operators.product(right.mT * kept[:, None], coef), self.projection(moments).scores
+        return self.law_in_span(operator, lambda: scores @ (right.mT * kept[:, None]) @ right, moments)

@@ -29,7 +29,7 @@ class Reach(NamedTuple):
     rows: bool = False
 
     def __or__(self, other: "Reach") -> "Reach":
-        return Reach(*map(max, self, other))
+        return Reach._make(map(max, self, other))
 
     @property
     def is_dense(self) -> bool:
@@ -101,7 +101,7 @@ class Moments:
         if self.rows is not None:
             return Gram(self.rows)
         matrix = to_dense(self.band)
-        return Gram(None, matrix if self._varies is None else matrix * self._varies[:, None])
+        return Gram(matrix if self._varies is None else matrix * self._varies[:, None], is_matrix=True)
 
     def rescaled(self, standardize: bool) -> tuple["Moments", Array]:
         """The moments that a regulariser acts on, and the scales (m, p) that restore the data's units.

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 
 from .._kernels import kernels
-from .._memory import BATCH_BYTES, require_floats, rows_in_cache, slices
+from .._memory import BATCH_BYTES, in_cached_runs, require_floats, slices
 from .._typing import Array
 from .._validation import check_finite, is_finite, raise_overflow
 from .moments import Moments, Reach
@@ -94,10 +94,11 @@ class Table:
 
     def add_rows(self, moments: Moments, samples: Sequence[Array | None]) -> None:
         """Give each sample of the stack its rows (None for all), padded with zeros."""
-        moments.rows = np.empty((len(samples), int(moments.count.max()), self.n_columns))
-        for out, sample, mean, count in zip(moments.rows, samples, moments.mean, moments.count, strict=True):
-            kernels.copy_rows(kernels.Rows(self.blocks, mean, sample, np.full(int(count), count**-0.5)), out)
-            out[int(count) :] = 0
+        counts = [self.n_rows if sample is None else len(sample) for sample in samples]
+        moments.rows = np.empty((len(samples), max(counts), self.n_columns))
+        for i, count in enumerate(counts):
+            source = kernels.Rows(self.blocks, moments.mean[i], samples[i], np.full(count, count**-0.5))
+            kernels.copy_rows(source, moments.rows[i])
 
     def reads_at_once(self, rows: Array) -> bool:
         """Whether `map_rows` calls its function just once, in this process."""
@@ -117,14 +118,8 @@ class Table:
         return values if is_finite(values) else self.explain_failure()
 
     def _over_runs(self, function: Callable[[Array], Array]) -> Array:
-        def on_run(part: slice) -> Array:
-            with np.errstate(invalid="ignore", over="ignore"):
-                return function(self.blocks[0][part].astype(np.float64, copy=False))
-
-        step = rows_in_cache(self.n_columns)
-        if step >= self.n_rows:
-            return on_run(slice(None))
-        return np.concatenate([on_run(part) for part in slices(self.n_rows, step)])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return in_cached_runs(lambda run: function(run.astype(np.float64, copy=False)), self.blocks[0])
 
 
 def make_table(**blocks: Any) -> Table:

@@ -42,7 +42,7 @@ class PredictiveLaw(NamedTuple):
     def half_widths(self, level: float, simultaneous: bool, contrasts: Array | None) -> Array:
         deviations = standard_deviations(self.shape, contrasts)
         # Šidák's level holds for Gaussian errors of any correlation.
-        count = max(np.count_nonzero(deviations[0]), 1) if simultaneous else 1
+        count = max(int(np.count_nonzero(deviations[0])), 1) if simultaneous else 1
         tail = -math.expm1(math.log(level) / count) / 2
         multiple = -(ndtri(tail) if self.degrees is None else stdtrit(self.degrees, tail)) * self.inflation**0.5
         return deviations * np.asarray(multiple).reshape(-1, 1)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from .._kernels import kernels
-from .._memory import rows_in_cache, slices
+from .._memory import in_cached_runs
 from .._typing import Array, ArrayLike
 from .._validation import as_doubles, as_integer, raise_not_finite
 from ..linalg.band import Bands
@@ -67,8 +67,7 @@ class PredictionRegion:
             raise ValueError(f"`Y` must have the shape of the predictions, {self._layout}, but has {np.shape(Y)}.")
         errors = errors_of(observed, self._centers, np.empty(observed.shape))
         if self._is_shared:
-            runs = slices(len(errors), rows_in_cache(q))
-            distances = np.concatenate([distance_from_center(self._shape, errors[run].T[None])[0] for run in runs])
+            distances = in_cached_runs(lambda run: distance_from_center(self._shape, run.T[None])[0], errors)
         else:
             distances = distance_from_center(self._shape, errors[:, :, None])[:, 0]
         inside = distances <= self._squared_radii * (1 + 1e-12)  # a calibration row on the boundary is inside
@@ -76,7 +75,8 @@ class PredictionRegion:
 
     def bounds(self) -> tuple[Array, Array]:
         """The lower and upper corners of each region's bounding box, shaped like `center`."""
-        half_widths = widths(np.sqrt(self._squared_radii[:, None]), np.sqrt(self._shape.diagonal))
+        radii, variances = self._squared_radii[:, None], self._shape.diagonal
+        half_widths = np.sqrt(radii * variances if self._shape.constant is None else widths(radii, variances))
         lower, upper = around(self._centers, half_widths, reuse=False)
         return lower.reshape(self._layout), upper.reshape(self._layout)
 

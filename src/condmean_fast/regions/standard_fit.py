@@ -20,7 +20,7 @@ class StandardFit:
         if not (self.rank and self.n_features):
             raise ValueError("Every target or every feature is constant, so there is nothing to infer.")
         self.degrees = float(regression.degrees[0])
-        self.stretch = math.sqrt(regression.count[0] / self.degrees)  # from divisor N to N - 1
+        self.stretch = math.sqrt(regression.n_rows[0] / self.degrees)  # from divisor N to N - 1
         self.root = regression.root[0, :, : self.rank] * self.stretch
         self.whitener = regression.whitener[0, : self.rank] / self.stretch
         self.signal = law.forward.signal[0, : self.rank, : self.rank]  # M
@@ -83,4 +83,4 @@ def with_identity(matrices: Array) -> Array:
     """For C (..., L, L): δ_ac C_bd + δ_ad C_bc + δ_bc C_ad + δ_bd C_ac over the pairs (a, b) and (c, d)."""
     c, d = pairs(matrices.shape[-1])
     a, b = c[:, None], d[:, None]
-    return sum((i == k) * matrices[..., j, n] for i, j in ((a, b), (b, a)) for k, n in ((c, d), (d, c)))
+    return np.sum([(i == k) * matrices[..., j, n] for i, j in ((a, b), (b, a)) for k, n in ((c, d), (d, c))], axis=0)

@@ -70,7 +70,7 @@ class Parameter:
 
 
 def is_fixed(value: Any) -> bool:
-    if isinstance(value, str):
+    if isinstance(value, (int, float, str)):
         return value != "auto"
     return not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
 

@@ -23,7 +23,7 @@ Results = dict[str, Array]
 
 
 def joint_reach(models: Sequence[Model]) -> Reach:
-    return reduce(or_, {model.reach for model in models})
+    return models[0].reach if len(models) == 1 else reduce(or_, {model.reach for model in models})
 
 
 class CrossValidation:
