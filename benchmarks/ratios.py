@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import time
 import timeit
 import warnings
 from functools import cache
@@ -12,9 +13,10 @@ import numpy as np
 import pandas as pd
 from cases import FIXED_SUITES, FORMS, SIZED_SUITES, SIZES, SUITES_ON_ROWS
 from cases.common import Limit, Repeated
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 NEAR_LIMIT = 1.3
+pools = cache(ThreadpoolController)
 
 
 def best_seconds(*calls, rounds=3):
@@ -22,6 +24,8 @@ def best_seconds(*calls, rounds=3):
     first = [timeit.timeit(call, number=1) for call in calls]
     loops, best = [max(int(0.005 / seconds), 1) for seconds in first], list(first)
     for turn in range(rounds):
+        if max(pool["num_threads"] for pool in pools().info()) > 1:
+            time.sleep(0.05)  # BLAS's idle workers spin for a while, on the cores that our threads need
         for i, call in enumerate(calls):
             if best[i] < 0.3 or (turn == 0 and first[i] < 8):
                 best[i] = min(best[i], timeit.timeit(call, number=loops[i]) / loops[i])

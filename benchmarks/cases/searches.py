@@ -67,7 +67,12 @@ def searches():
         ours = cm.ConditionalMean(cm.RidgeCovariance(ridges.tolist()), cv=10)
         fit = partial(ours.fit, X, Y)
         yield f"21 ridges in ten folds, {n:,} × {p:,}", fit, partial(plain.ridge_folds, X, Y, ridges, 10)
-        yield f"The same, {n:,} × {p:,}, to RidgeCV's closed form", fit, partial(RidgeCV(n * ridges).fit, X, Y)
+        closed_form = cm.ConditionalMean(cm.RidgeCovariance(ridges.tolist(), **RAW), cv="loo")
+        yield (
+            f"Leave-one-out for them, {n:,} × {p:,}, to RidgeCV",
+            partial(closed_form.fit, X, Y),
+            partial(RidgeCV(n * ridges).fit, X, Y),
+        )
 
 
 def comparators():

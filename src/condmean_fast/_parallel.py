@@ -9,6 +9,8 @@ from functools import cache
 from os import cpu_count
 from typing import Any, TypeVar
 
+from ._memory import slices
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -59,11 +61,17 @@ def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: i
         pool.shutdown(cancel_futures=True)
 
 
+def even_parts(total: int, step: int) -> list[slice]:
+    """An even number of equal ranges of at most `step`. They do not depend on the thread count, so no result does."""
+    count = -(-total // (2 * step)) * 2
+    return slices(total, -(-total // count))
+
+
 def fill_ranges(fill: Callable[[int, int], bool], total: int, step: int, n_threads: int | None = None) -> bool:
-    """Call a kernel on ranges of `step` from 0 to `total`, in threads, until one returns False."""
+    """Call a kernel on the `even_parts` of 0 to `total`, in threads, until one returns False."""
     if step >= total:
         return fill(0, total)
-    return all(imap(lambda start: fill(start, min(start + step, total)), range(0, total, step), n_threads))
+    return all(imap(lambda part: fill(part.start, part.stop), even_parts(total, step), n_threads))
 
 
 @contextmanager

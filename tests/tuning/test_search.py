@@ -190,3 +190,25 @@ def test_the_progress_bar(Z, capsys):
 def test_bad_settings(Z, model, message):
     with pytest.raises(ValueError, match=message):
         fit(model, Z)
+
+
+@pytest.mark.filterwarnings("ignore:No candidate beats")
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize(("n", "p", "p0"), [(50, 20, 14), (25, 20, 14), (21, 20, 14), (18, 30, 9), (18, 60, 50)])
+@pytest.mark.parametrize("ridge", [0.5, 1e-5])
+def test_ridges_closed_form_equals_refits(rng, n, p, p0, center, ridge):
+    Z = oracles.curves(rng, n, p)
+    Z[:, 2] = 4.0 * center
+    model = cm.ConditionalMean(cm.RidgeCovariance(ridge, standardize=False), cv="loo", fit_intercept=center)
+    model.fit(Z[:, :p0], Z[:, p0:])
+    residuals, distances = [], []
+    for i in range(n):
+        rest = np.delete(Z, i, axis=0)
+        coef, spread = oracles.conditional(oracles.covariance(rest, center) + ridge * np.eye(p), p0)
+        row = Z[i] - center * rest.mean(axis=0)
+        residuals.append(row[p0:] - coef @ row[:p0])
+        distances.append(residuals[-1] @ np.linalg.solve(spread, residuals[-1]))
+    assert_close(model.cv_residuals_, residuals, 1e-7)  # the condition number is about 1e7
+    spread = oracles.conditional(oracles.covariance(Z, center) + ridge * np.eye(p), p0)[1]
+    region = model.predict_region(Z[:1, :p0], level=10 / (n + 1))
+    assert_close((region.bounds()[1] - region.center)[0], np.sqrt(np.sort(distances)[9] * np.diag(spread)), 1e-6)

@@ -30,6 +30,7 @@ class Gram:
             self.smaller = source
         self.shape = (len(source), source.shape[2])
         self.is_wide = source.shape[1] < source.shape[2]
+        self._heads: dict[int, Gram] = {}
         self.regressions: dict[int, Any] = {}  # by the number of covariates, for all ridges to share
 
     @lazy
@@ -46,6 +47,11 @@ class Gram:
     def values(self) -> Array:
         """The variances of the principal components, largest first, (m, r)."""
         return self._eigen[0]
+
+    @property
+    def vectors(self) -> Array:
+        """The eigenvectors of `smaller`, as rows in the same order."""
+        return self._eigen[1]
 
     @lazy
     def _leading(self) -> tuple[Array, Array]:
@@ -71,8 +77,11 @@ class Gram:
             if factors.rank.min() == self.smaller.shape[1]:
                 return RidgeInverse(factors.whitener, np.ones(self.smaller.shape[:2]), factors.logdet)
         loaded = self.values + ridge
-        return RidgeInverse(self._eigen[1], 1 / loaded, np.log(loaded).sum(axis=1))
+        return RidgeInverse(self.vectors, 1 / loaded, np.log(loaded).sum(axis=1))
 
     def head(self, p0: int) -> "Gram":
         """Of the first p0 variables."""
-        return Gram(self.smaller[:, :p0, :p0], is_matrix=True) if self.rows is None else Gram(self.rows[:, :, :p0])
+        if p0 not in self._heads:
+            source = self.smaller[:, :p0, :p0] if self.rows is None else self.rows[:, :, :p0]
+            self._heads[p0] = Gram(source, is_matrix=self.rows is None)
+        return self._heads[p0]

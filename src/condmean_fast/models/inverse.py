@@ -22,7 +22,7 @@ from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
 from ..moments.projection import project_centered, rows_per_task
 from ..moments.table import Table
-from .model import Model
+from .model import LeftOut, Model
 from .regularisers import Diagonal, Regulariser
 
 # Noise variances get this share of the feature's variance, so that a noise-free feature has a finite weight.
@@ -193,7 +193,7 @@ class Inverse(Model):
         regression.require_rows(1)
         return InverseLaw(regression, self.noise(residuals))
 
-    def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
+    def leave_one_out(self, table: Table, whole: Moments, with_distances: bool) -> LeftOut | None:
         if not isinstance(self.noise, Diagonal):
             return None
         (root, whitener, rank, slopes, *_), residuals = regress_on_targets(whole)

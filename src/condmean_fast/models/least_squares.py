@@ -15,7 +15,7 @@ from ..linalg.ridge import Ridges
 from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
 from ..moments.table import Table
-from .model import Model
+from .model import LeftOut, Model
 
 
 class RowModel(Model):
@@ -120,14 +120,14 @@ class OrdinaryLeastSquares(RowModel):
         operator = Operators(self.n_responses, projection.scores.mT @ projection.basis)
         return self.law_in_span(operator, lambda: projection.scores, moments, moments.count / np.maximum(degrees, 1))
 
-    def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
+    def leave_one_out(self, table: Table, whole: Moments, with_distances: bool) -> LeftOut | None:
         projection, (covariates, responses) = self.projection(whole), self.split(whole)
         orthonormal = covariates[0] @ projection.basis[0].T
         spare = 1 - whole.centered / table.n_rows - np.einsum("nr,nr->n", orthonormal, orthonormal)
         if spare.min() < 1e-8 or self.degrees(whole)[0] < 2:
             return None
         errors = (responses[0] - orthonormal @ projection.scores[0]) * np.sqrt(table.n_rows) / spare[:, None]
-        return errors, np.zeros(table.n_rows)
+        return errors, None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ from ..linalg.operator import Operators
 from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
 from ..moments.table import Table
-from .regularisers import Regulariser
+from .regularisers import Regulariser, Ridge
+from .ridge_leave_one_out import ridge_leave_one_out
+
+# Every row's held-out residuals (n, q) and, at least if they were asked for, its distance (n,).
+LeftOut = tuple[Array, Array | None]
 
 
 class Model(ABC):
@@ -33,8 +37,8 @@ class Model(ABC):
         """How many of the last covariates the model reads."""
         return np.inf
 
-    def leave_one_out(self, table: Table, whole: Moments) -> tuple[Array, Array] | None:
-        """Every row's held-out residuals (n, q) and distance (n,), where a closed form gives them."""
+    def leave_one_out(self, table: Table, whole: Moments, with_distances: bool) -> LeftOut | None:
+        """Where a closed form gives them."""
         return None
 
 
@@ -58,6 +62,12 @@ class Conditioning(Model):
         law = covariance.condition(p - self.n_responses)
         return Law(law.operator, lambda: without_constants(law.residual, moments))
 
+    def leave_one_out(self, table: Table, whole: Moments, with_distances: bool) -> LeftOut | None:
+        # Standardising changes every column's scale in each fold, which no low-rank update follows.
+        if isinstance(self.regulariser, Ridge) and not self.regulariser.standardize:
+            return ridge_leave_one_out(table, whole, self.regulariser.ridge, with_distances)
+        return None
+
 
 @dataclass(frozen=True)
 class MeanOnly(Model):
@@ -72,6 +82,11 @@ class MeanOnly(Model):
     def law(self, moments: Moments) -> Law:
         variance = moments.variance[:, -self.n_responses :]
         return Law(Operators.zero(*variance.shape), lambda: Diagonals(variance))
+
+    def leave_one_out(self, table: Table, whole: Moments, with_distances: bool) -> LeftOut | None:
+        """Only its errors are ever used."""
+        q, stretch = self.n_responses, table.n_rows / (table.n_rows - whole.centered)
+        return (table.blocks[1] - whole.mean[0, -q:]) * (stretch * np.sign(whole.variance[0, -q:])), None
 
 
 def without_constants(residual: Structure, moments: Moments) -> Structure:

@@ -79,4 +79,4 @@ def project_centered(rows: Array, mean: Array, weights: Array, square_weights: A
 
 
 def rows_per_task(n_columns: int) -> int:
-    return max(2**22 // n_columns, 120)
+    return max(2**21 // n_columns, 120)

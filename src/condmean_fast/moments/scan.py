@@ -5,8 +5,7 @@ from functools import reduce
 import numpy as np
 
 from .._kernels import kernels
-from .._memory import slices
-from .._parallel import fill_ranges, imap
+from .._parallel import even_parts, fill_ranges, imap
 from .._typing import Array
 from .moments import Moments, Reach, merge
 
@@ -39,7 +38,7 @@ def scan(
         return _scan_columns(blocks, reach, center, rows[part], part_weights, n_threads)
 
     is_narrow = sum(block.shape[1] for block in blocks) < 2048
-    return reduce(merge, imap(scan_part, slices(n_rows, _ROWS_PER_TASK), n_threads if is_narrow else 1))
+    return reduce(merge, imap(scan_part, even_parts(n_rows, _ROWS_PER_TASK), n_threads if is_narrow else 1))
 
 
 def _scan_columns(
@@ -66,7 +65,7 @@ def _scan_columns(
 
 
 def _columns_per_task(n_rows: int, p: int, n_products: int) -> int:
-    """For one task, or an even number of them. They are long, unless a task would then take seconds."""
+    """Long ranges, unless a task would then take seconds."""
     work = n_rows * p * (n_products + 12) // _WORK_PER_TASK
-    count = work and max(min(work, p // 768), min(work // 32, p // 64))
-    return -(-p // (count + count % 2)) if count else p
+    count = work and max(min(work + 1, p // 768), min(work // 32, p // 64))
+    return -(-p // count) if count else p

@@ -75,11 +75,14 @@ class CrossValidation:
     def _closed_form(self, model: Model, wanted: set[str]) -> Results | None:
         if not (self.folds.leaves_one_out and self.table.in_memory) or "loglik" in wanted:
             return None
-        if (found := model.leave_one_out(self.table, self.whole)) is None:
+        if (found := model.leave_one_out(self.table, self.whole, "distance" in wanted)) is None:
             return None
-        residuals, distances = found if self.folds.is_in_order else (values[self.folds.rows] for values in found)
-        loss = residuals**2 @ self.loss_weights
-        return {"loss": loss, "residual": residuals, "distance": distances}
+        residuals, distances = found
+        results = {"loss": residuals**2 @ self.loss_weights, "residual": residuals, "distance": distances}
+        order = slice(None) if self.folds.is_in_order else self.folds.rows
+        return {
+            name: values[order] for name, values in results.items() if name in {"loss", *wanted} and values is not None
+        }
 
     def _on_batch(self, models: Sequence[Model], wanted: set[str], batch: FoldBatch) -> list[Results]:
         def laws_of(group: Sequence[Model]) -> Iterator[Law]:
