@@ -18,6 +18,14 @@ cdef inline void add_terms(Terms terms, Py_ssize_t column, int n_vectors, vec* s
             sums[v] = sums[v] + terms.weights[t * terms.step] * load(row + t * terms.row_step + v * LANES)
 
 
+cdef inline void add_scalar_terms(Terms terms, const Py_ssize_t* places, double* sums) noexcept nogil:
+    cdef Py_ssize_t t
+    cdef int v
+    for t in range(terms.depth):
+        for v in range(3):
+            sums[v] += terms.weights[t * terms.step] * terms.rows[t * terms.row_step + places[v]]
+
+
 cdef inline vec combine_vectors(Terms first, Terms second, double scale, Py_ssize_t column, int n_vectors,
                                 double* out) noexcept nogil:
     cdef vec sums[8]
@@ -36,9 +44,11 @@ cdef inline vec combine_vectors(Terms first, Terms second, double scale, Py_ssiz
 
 cdef inline vec combine(Terms first, Terms second, double scale, Py_ssize_t count, double* out) noexcept nogil:
     """out[:count] = scale (first + second). Returns zeros, or NaN if a result is not finite."""
-    cdef Py_ssize_t c = 0, t
+    cdef Py_ssize_t c = 0
     cdef vec zero = splat(0)
-    cdef double value
+    cdef Py_ssize_t places[3]
+    cdef double values[3]
+    cdef int v
     while c + 8 * LANES <= count:
         zero, c = zero + combine_vectors(first, second, scale, c, 8, out), c + 8 * LANES
     if c + 4 * LANES <= count:
@@ -47,14 +57,16 @@ cdef inline vec combine(Terms first, Terms second, double scale, Py_ssize_t coun
         zero, c = zero + combine_vectors(first, second, scale, c, 2, out), c + 2 * LANES
     if c + LANES <= count:
         zero, c = zero + combine_vectors(first, second, scale, c, 1, out), c + LANES
-    for c in range(c, count):
-        value = 0
-        for t in range(first.depth):
-            value += first.weights[t * first.step] * first.rows[t * first.row_step + c]
-        for t in range(second.depth):
-            value += second.weights[t * second.step] * second.rows[t * second.row_step + c]
-        out[c] = value * scale
-        zero = zero + out[c] * 0.0
+    while c < count:
+        # Three columns at a time, since one alone waits for each of its sums. Past the last, that one repeats.
+        for v in range(3):
+            places[v], values[v] = min(c + v, count - 1), 0
+        add_scalar_terms(first, places, values)
+        add_scalar_terms(second, places, values)
+        for v in range(3):
+            out[places[v]] = values[v] * scale
+            zero = zero + values[v] * scale * 0.0
+        c += 3
     return zero
 
 
