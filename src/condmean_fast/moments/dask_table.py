@@ -69,9 +69,9 @@ class DaskTable(Table):
 
     def check_rows_fit(self, n_rows: int) -> None:
         raise ValueError(
-            f"`{self.names[0]}` is a Dask array, but this model needs all the rows in memory (factors, ridge, the dual "
-            "MLE, a baseline, or 'auto', which tries some of them). Choose TaperedCovariance(), BandedCovariance(), "
-            "BandedPrecision() or noise='diagonal', or call `.compute()` first."
+            f"`{self.names[0]}` is a Dask array, but this model needs all the rows in memory. Baselines do, and with "
+            "fewer than twice as many rows as columns so do factors, ridge, the dual MLE and 'auto'. Choose "
+            "TaperedCovariance(), BandedCovariance(), BandedPrecision() or noise='diagonal', or call `.compute()` first."
         )
 
     def map_rows(self, function: Callable[[Array], Result], rows: Array) -> Iterator[Result]:

@@ -14,6 +14,11 @@ from .scan import NotFinite, scan
 
 Result = TypeVar("Result")
 
+_DENSE_MODELS = (
+    "A model that needs all the rows or covariances (factors, ridge, the dual MLE, a baseline, or 'auto')",
+    "Choose a banded or tapered covariance without factors, a banded precision, or diagonal noise.",
+)
+
 
 class Table:
     """One array of rows, or covariates and responses side by side, never copied as a whole."""
@@ -62,6 +67,8 @@ class Table:
         reach = reach.at(self.n_rows, self.n_columns)
         if reach.rows:
             self.check_rows_fit(self.n_rows)
+        elif reach.gram:
+            require_floats(6 * self.n_columns**2, *_DENSE_MODELS)
         moments = self.moments(reach, center)
         if reach.rows:
             self.add_rows(moments, [None])
@@ -86,11 +93,7 @@ class Table:
         return out
 
     def check_rows_fit(self, n_rows: int) -> None:
-        require_floats(
-            4 * n_rows * self.n_columns + 3 * min(n_rows, self.n_columns) ** 2,
-            "A model that needs all the rows (factors, ridge, the dual MLE, a baseline, or 'auto')",
-            "Choose a banded or tapered covariance without factors, a banded precision, or diagonal noise.",
-        )
+        require_floats(4 * n_rows * self.n_columns + 3 * min(n_rows, self.n_columns) ** 2, *_DENSE_MODELS)
 
     def add_rows(self, moments: Moments, samples: Sequence[Array | None]) -> None:
         """Give each sample of the stack its rows (None for all), padded with zeros."""
