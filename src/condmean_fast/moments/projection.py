@@ -10,6 +10,7 @@ from .._parallel import fill_ranges
 from .._typing import Array
 from .._validation import as_real, is_finite, raise_not_finite
 from ..linalg.operator import Operators
+from .scan import NotFinite
 
 # BLAS repays the cost of packing beyond this many outputs, and this many products.
 _FEW_OUTPUTS = 16
@@ -32,25 +33,32 @@ def apply_to_rows(operator: Operators, intercept: Array, rows: Any) -> Any:
 
 def _predict(rows: Array, operator: Operators, intercept: Array, origin: tuple[int, int]) -> Array:
     """Every column that is read reaches the products, so checking those few validates them all."""
-    corner, term = operator.corner[0], operator.low_rank
     require_floats(len(rows) * len(intercept), "The prediction", "Predict fewer rows at a time.")
-    if term is None:
-        out = project(rows, corner, intercept)
-    else:
-        scores = project(rows, term.right[0], np.zeros(term.right.shape[1]))
-        out = None if scores is None else project(scores, term.left[0], intercept)
-        if out is not None and corner.size:
+    corner, term = operator.corner[0], operator.low_rank
+    try:
+        if term is None:
+            return project(rows, corner, intercept)
+        out = project(project(rows, term.right[0], np.zeros(term.right.shape[1])), term.left[0], intercept)
+        if corner.size:
             out[:, : len(corner)] += project(rows[:, -corner.shape[1] :], corner, np.zeros(len(corner)))
-    return raise_not_finite("X", rows, origin) if out is None else out
+        return out
+    except NotFinite:
+        pass
+    raise_not_finite("X", rows, origin)
 
 
-def project(rows: Array, weights: Array, intercept: Array) -> Array | None:
-    """`intercept` plus, in its first columns, rows @ weights.T. None if that is not finite."""
+def project(rows: Array, weights: Array, intercept: Array) -> Array:
+    """`intercept` plus, in its first columns, rows @ weights.T."""
     out = np.empty((len(rows), len(intercept)))
     if _suits_blas(rows, weights):
-        return out if _project_by_blas(rows, weights, intercept, out) else None
-    kernel = kernels.Projection(kernels.Rows((rows,)), np.ascontiguousarray(weights), None, intercept, out)
-    return out if fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1] + len(intercept))) else None
+        _project_by_blas(rows, weights, intercept, out)
+        finite = is_finite(out)
+    else:
+        kernel = kernels.Projection(kernels.Rows((rows,)), np.ascontiguousarray(weights), None, intercept, out)
+        finite = fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1] + len(intercept)))
+    if not finite:
+        raise NotFinite
+    return out
 
 
 def _suits_blas(rows: Array, weights: Array) -> bool:
@@ -58,7 +66,7 @@ def _suits_blas(rows: Array, weights: Array) -> bool:
     return n_rows * weights.size > _FEW_PRODUCTS and (len(weights) > _FEW_OUTPUTS or n_columns < 16 or n_rows < 3)
 
 
-def _project_by_blas(rows: Array, weights: Array, intercept: Array, out: Array) -> bool:
+def _project_by_blas(rows: Array, weights: Array, intercept: Array, out: Array) -> None:
     """Other types than float64 are converted a few rows at a time."""
     step = len(rows) if rows.dtype == np.float64 else max(BATCH_BYTES // (64 * rows.shape[1]), 16)
     products = out[:, : len(weights)]
@@ -67,7 +75,6 @@ def _project_by_blas(rows: Array, weights: Array, intercept: Array, out: Array) 
             np.matmul(rows[part].astype(np.float64, copy=False), weights.T, out=products[part])
         products += intercept[: len(weights)]
     out[:, len(weights) :] = intercept[len(weights) :]
-    return is_finite(out)
 
 
 def project_centered(rows: Array, mean: Array, weights: Array, square_weights: Array) -> Array:

@@ -15,7 +15,7 @@ _WORK_PER_TASK = 2**26
 
 
 class NotFinite(ArithmeticError):
-    """A moment is NaN or infinite. The caller knows the user's arguments, and finds out why."""
+    """A result is NaN or infinite. The caller knows the user's arguments, and finds out why."""
 
 
 def scan(

@@ -13,7 +13,7 @@ from scipy.special import chdtri, ndtri
 
 from .._kernels import kernels
 from .._lazy import lazy
-from .._memory import BATCH_BYTES, slices
+from .._memory import BATCH_BYTES, require_floats, slices
 from .._random import normals
 from .._typing import Array, ArrayLike
 from .._validation import as_floats
@@ -71,6 +71,7 @@ def coefficient_interval(fit: StandardFit, level: float, plugin: bool) -> tuple[
 
     For a row u of `outer`, the variance of uᵀ (E_j + F S a_j) is a polynomial in a_j.
     """
+    require_floats(8 * len(fit.root) * fit.rank**2, "The covariance of A*", "Fit fewer targets at a time.")
     slopes, eye, signal = fit.slopes_of(slice(None)), np.eye(fit.rank), fit.signal
     shrinker = np.linalg.inv(eye + signal)
     v, tau, outer = 1 / fit.degrees, 0.0, fit.root @ shrinker
