@@ -71,7 +71,7 @@ class DaskTable(Table):
         raise ValueError(
             f"`{self.names[0]}` is a Dask array, but this model needs all the rows in memory. Baselines do, and with "
             "fewer than twice as many rows as columns so do factors, ridge, the dual MLE and 'auto'. Choose "
-            "TaperedCovariance(), BandedCovariance(), BandedPrecision() or noise='diagonal', or call `.compute()` first."
+            "TaperedCovariance(), BandedCovariance(), BandedPrecision() or noise='diagonal', or call `.compute()`."
         )
 
     def map_rows(self, function: Callable[[Array], Result], rows: Array) -> Iterator[Result]:
