@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from os import cpu_count
 from typing import Any, TypeVar
@@ -87,6 +87,11 @@ def threads_instead_of_blas() -> Iterator[int]:
             yield n_threads
     finally:
         _blas_lock.release()
+
+
+def without_blas_threads(is_small: bool) -> AbstractContextManager[Any]:
+    """NumPy's and SciPy's BLAS each keep idle workers spinning, which stalls a short threaded call to the other."""
+    return threads_instead_of_blas() if is_small else nullcontext()
 
 
 def with_progress(results: Iterable[Result], total: int, label: str, show: bool) -> Iterable[Result]:

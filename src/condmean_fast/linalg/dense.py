@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import kernels
+from .._parallel import without_blas_threads
 from .._typing import Array
+
+# From this order, a decomposition is long enough to repay threads.
+LARGE_ORDER = 1000
 
 
 def reciprocal(values: Array) -> Array:
@@ -51,5 +55,6 @@ def whitening(covariances: Array, variances: Array, least_share: float = 1e-11) 
     """By pivoted Cholesky. A variable is dependent if the others leave at most `least_share` of its variance."""
     m = len(covariances)
     result = Whitening(np.zeros(covariances.shape), np.zeros(covariances.shape), np.empty(m), np.empty(m))
-    kernels.whiten(covariances, variances, least_share, *result)
+    with without_blas_threads(32 < covariances.shape[1] < LARGE_ORDER):  # below that range, BLAS starts none
+        kernels.whiten(covariances, variances, least_share, *result)
     return result

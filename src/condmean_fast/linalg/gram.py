@@ -6,8 +6,9 @@ import numpy as np
 
 from .._kernels import kernels
 from .._lazy import lazy
+from .._parallel import without_blas_threads
 from .._typing import Array
-from .dense import whitening
+from .dense import LARGE_ORDER, whitening
 
 # Measured: this many components take as long as all at order 60, and a third as long from order 1,000.
 _FEW_COMPONENTS = 12
@@ -57,7 +58,9 @@ class Gram:
     def _leading(self) -> tuple[Array, Array]:
         m, order, _ = self.smaller.shape
         values, vectors = np.empty((m, _FEW_COMPONENTS)), np.empty((m, _FEW_COMPONENTS, order))
-        return (values, vectors) if kernels.leading_components(self.smaller, values, vectors) else self._eigen
+        with without_blas_threads(order < LARGE_ORDER):
+            found = kernels.leading_components(self.smaller, values, vectors)
+        return (values, vectors) if found else self._eigen
 
     def loadings(self, count: int) -> Array:
         """The leading components as orthogonal rows U (m, count, p). All of them give UᵀU = S."""

@@ -20,7 +20,7 @@ from ..linalg.entries import add_outer, from_dense
 from ..linalg.operator import Operators
 from ..linalg.structure import Law, Scaled, Structure
 from ..moments.moments import Moments, Reach
-from ..moments.projection import project_centered, rows_per_task
+from ..moments.projection import project_centered
 from ..moments.table import Table
 from .model import LeftOut, Model
 from .regularisers import Diagonal, Regulariser
@@ -204,5 +204,5 @@ class Inverse(Model):
         kernel = kernels.LeaveOneOut(
             source, whole.centered, root, whitener, slopes, residuals.variance, errors, misfits
         )
-        step = min(rows_per_task(table.n_columns), max(2**16 // self.n_responses**2, 8))
+        step = max(min(2**21 // table.n_columns, 2**16 // self.n_responses**2), 32)
         return (errors, misfits) if fill_ranges(kernel.fill, table.n_rows, step) else None

@@ -55,7 +55,7 @@ def project(rows: Array, weights: Array, intercept: Array) -> Array:
         finite = is_finite(out)
     else:
         kernel = kernels.Projection(kernels.Rows((rows,)), np.ascontiguousarray(weights), None, intercept, out)
-        finite = fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1] + len(intercept)))
+        finite = fill_ranges(kernel.fill, len(rows), _rows_per_task(rows.shape[1] + len(intercept)))
     if not finite:
         raise NotFinite
     return out
@@ -81,9 +81,10 @@ def project_centered(rows: Array, mean: Array, weights: Array, square_weights: A
     """(rows - mean) @ weights.T and, as one more column, (rows - mean)² @ square_weights, in one pass."""
     out = np.zeros((len(rows), len(weights) + 1))
     kernel = kernels.Projection(kernels.Rows((rows,), mean), np.ascontiguousarray(weights), square_weights, None, out)
-    fill_ranges(kernel.fill, len(rows), rows_per_task(rows.shape[1]))
+    fill_ranges(kernel.fill, len(rows), _rows_per_task(rows.shape[1]))
     return out
 
 
-def rows_per_task(n_columns: int) -> int:
-    return max(2**21 // n_columns, 120)
+def _rows_per_task(n_columns: int) -> int:
+    """A few milliseconds of reading, which is what starting threads takes to repay."""
+    return max(2**23 // n_columns, 120)

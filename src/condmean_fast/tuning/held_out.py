@@ -8,7 +8,7 @@ import numpy as np
 
 from .._lazy import lazy
 from .._memory import BATCH_BYTES, require_floats, slices
-from .._parallel import imap, thread_count, threads_instead_of_blas, with_progress
+from .._parallel import imap, thread_count, threads_instead_of_blas, with_progress, without_blas_threads
 from .._typing import Array
 from ..linalg.dense import gathered, reciprocal
 from ..linalg.operator import Scores
@@ -66,7 +66,8 @@ class CrossValidation:
         if len(self._parts) == 1:
             # The batch keeps its decompositions for the next call.
             self._only_batch = self._only_batch or self._batch(self._parts[0])
-            return function(self._only_batch)
+            with without_blas_threads(self.needs.is_dense and len(self.folds) > 1):
+                return function(self._only_batch)
         with threads_instead_of_blas() as n_threads:
             n_workers = n_threads if self.table.in_memory else 1
             parts = imap(lambda part: function(self._batch(part)), self._parts, n_workers)
