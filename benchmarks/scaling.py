@@ -7,7 +7,7 @@ from timeit import timeit
 
 import matplotlib.pyplot as plt
 import numpy as np
-from cases import curves
+from cases.common import curves
 from ratios import table
 from threadpoolctl import threadpool_limits
 

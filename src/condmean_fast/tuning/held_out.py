@@ -66,7 +66,8 @@ class CrossValidation:
         if len(self._parts) == 1:
             # The batch keeps its decompositions for the next call.
             self._only_batch = self._only_batch or self._batch(self._parts[0])
-            with without_blas_threads(self.needs.is_dense and len(self.folds) > 1):
+            is_small = self.table.n_rows * self.table.n_columns < BATCH_BYTES // 8
+            with without_blas_threads(is_small and self.needs.is_dense):
                 return function(self._only_batch)
         with threads_instead_of_blas() as n_threads:
             n_workers = n_threads if self.table.in_memory else 1
