@@ -78,7 +78,7 @@ def measure_all(pattern):
 
 def ratio_text(record):
     mark = "†" if record.ratio < 2 and record.over_limit <= NEAR_LIMIT else ""
-    return f"{record.ratio:.{0 if record.ratio >= 10 else 1}f}×{mark}"
+    return f"{record.ratio:.{0 if record.ratio >= 9.95 else 1}f}×{mark}"
 
 
 def timed_cell(records):
