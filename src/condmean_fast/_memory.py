@@ -46,11 +46,9 @@ def rows_in_cache(n_columns: int) -> int:
 def in_cached_runs(function: Callable[[Array], Array], rows: Array) -> Array:
     """Join what `function` gives for each run of `rows_in_cache` rows."""
     step = rows_in_cache(rows.shape[1])
-    return (
-        function(rows)
-        if step >= len(rows)
-        else np.concatenate([function(rows[run]) for run in slices(len(rows), step)])
-    )
+    if step >= len(rows):
+        return function(rows)
+    return np.concatenate([function(rows[run]) for run in slices(len(rows), step)])
 
 
 def slices(total: int, step: int) -> list[slice]:

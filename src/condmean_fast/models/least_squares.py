@@ -70,7 +70,7 @@ class Projection:
         p0 = moments.rows.shape[2] - n_responses
         covariates, self._response_squares = moments.rows[:, :, :p0], None
         if moments.gram.is_wide:
-            self.basis = _orthonormalising(covariates, Gram(covariates))
+            self.basis = _orthonormalising(covariates, moments.gram.head(p0))
             self.scores = (self.basis @ covariates.mT) @ moments.rows[:, :, p0:]
         else:
             products = moments.gram.smaller

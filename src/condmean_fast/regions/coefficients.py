@@ -72,8 +72,7 @@ def coefficient_interval(fit: StandardFit, level: float, plugin: bool) -> tuple[
     For a row u of `outer`, the variance of uᵀ (E_j + F S a_j) is a polynomial in a_j.
     """
     require_floats(8 * len(fit.root) * fit.rank**2, "The covariance of A*", "Fit fewer targets at a time.")
-    slopes, eye, signal = fit.slopes_of(slice(None)), np.eye(fit.rank), fit.signal
-    shrinker = np.linalg.inv(eye + signal)
+    slopes, eye, signal, shrinker = fit.slopes_of(slice(None)), np.eye(fit.rank), fit.signal, fit.shrinker
     v, tau, outer = 1 / fit.degrees, 0.0, fit.root @ shrinker
     if not plugin:
         v, tau = v * fit.excess, 2 / (fit.degrees - fit.rank - 4)

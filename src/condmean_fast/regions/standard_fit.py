@@ -24,6 +24,7 @@ class StandardFit:
         self.root = regression.root[0, :, : self.rank] * self.stretch
         self.whitener = regression.whitener[0, : self.rank] / self.stretch
         self.signal = law.forward.signal[0, : self.rank, : self.rank]  # M
+        self.shrinker = law.forward.posterior[0, : self.rank, : self.rank]  # S
         self._slopes = regression.slopes[0, : self.rank]
 
     def slopes_of(self, features: Array | slice) -> Array:
