@@ -1,4 +1,7 @@
-"""The fastest plain NumPy and SciPy routes that we know to each job. They validate nothing."""
+"""The fastest plain NumPy and SciPy routes that we know to each job.
+
+They validate nothing.
+"""
 
 from functools import partial
 from timeit import repeat
@@ -24,14 +27,19 @@ def band_by_lag(Z, k):
     Z = centred(Z)
     ab = np.zeros((k + 1, Z.shape[1]), order="F")
     for lag in range(k + 1):
-        ab[lag, : Z.shape[1] - lag] = np.einsum("ij,ij->j", Z[:, : Z.shape[1] - lag], Z[:, lag:]) / len(Z)
+        ab[lag, : Z.shape[1] - lag] = np.einsum(
+            "ij,ij->j", Z[:, : Z.shape[1] - lag], Z[:, lag:]
+        ) / len(Z)
     return ab
 
 
 def best_tile(Z, k):
     """The quickest tile for this shape, found on first use."""
     if (Z.shape, Z.strides, k) not in _best_tiles:
-        seconds = {tile: min(repeat(partial(band_by_tile, Z, k, tile), number=1, repeat=2)) for tile in TILES}
+        seconds = {
+            tile: min(repeat(partial(band_by_tile, Z, k, tile), number=1, repeat=2))
+            for tile in TILES
+        }
         _best_tiles[Z.shape, Z.strides, k] = min(seconds, key=seconds.get)
     return _best_tiles[Z.shape, Z.strides, k]
 
@@ -40,10 +48,12 @@ def band_by_tile(Z, k, tile=None):
     Z = values(Z)
     tile = tile or best_tile(Z, k)
     Z, (n, p) = centred(Z), Z.shape
-    band, block = np.empty((p, k + 1)), np.zeros((tile, tile + k))
+    band = np.empty((p, k + 1))
+    block = np.zeros((tile, tile + k))
     diagonals = as_strided(block, (tile, k + 1), (8 * (tile + k + 1), 8))
     for start in range(0, p, tile):
-        left, right = Z[:, start : start + tile], Z[:, start : start + tile + k]
+        left = Z[:, start : start + tile]
+        right = Z[:, start : start + tile + k]
         if right.shape[1] < tile + k:
             block[:] = 0
         np.matmul(left.T, right, out=block[: left.shape[1], : right.shape[1]])
@@ -60,15 +70,24 @@ def tapered_band(Z, k):
 
 
 def least_eigenvalue(ab):
-    """Bisection on dpbtrf, which is several times quicker than dsbevx or ARPACK on long bands."""
+    """Bisection on dpbtrf, which is several times quicker than dsbevx or ARPACK on long
+    bands.
+    """
     if ab.shape[1] < 300:
-        return linalg.eigvals_banded(ab, lower=True, select="i", select_range=(0, 0), check_finite=False)[0]
+        return linalg.eigvals_banded(
+            ab, lower=True, select="i", select_range=(0, 0), check_finite=False
+        )[0]
     high = ab[0].min()
     low = high - 2 * np.abs(ab[1:]).max(axis=1).sum()
     while high - low > 1e-10:
-        middle, shifted = (low + high) / 2, np.array(ab, order="F")
+        middle = (low + high) / 2
+        shifted = np.array(ab, order="F")
         shifted[0] -= middle
-        low, high = (low, middle) if linalg.lapack.dpbtrf(shifted, lower=1, overwrite_ab=1)[1] else (middle, high)
+        low, high = (
+            (low, middle)
+            if linalg.lapack.dpbtrf(shifted, lower=1, overwrite_ab=1)[1]
+            else (middle, high)
+        )
     return low
 
 
@@ -95,8 +114,12 @@ def lower_sparse(ab):
 
 
 def symmetric_sparse(ab):
-    diagonals = [ab[abs(lag), : ab.shape[1] - abs(lag)] for lag in range(1 - len(ab), len(ab))]
-    return sparse.diags_array(diagonals, offsets=range(1 - len(ab), len(ab)), format="csr")
+    diagonals = [
+        ab[abs(lag), : ab.shape[1] - abs(lag)] for lag in range(1 - len(ab), len(ab))
+    ]
+    return sparse.diags_array(
+        diagonals, offsets=range(1 - len(ab), len(ab)), format="csr"
+    )
 
 
 def to_dense(ab):
@@ -116,15 +139,24 @@ def from_dense(A, k):
 
 def merged(left, right):
     """Of two samples' (count, mean, band)."""
-    count, step = left[0] + right[0], right[1] - left[1]
-    ours, theirs = left[0] / count, right[0] / count
-    outer = step * sliding_window_view(np.r_[step, np.zeros(len(left[2]) - 1)], len(step))
-    return count, left[1] + theirs * step, ours * left[2] + theirs * right[2] + ours * theirs * outer
+    count = left[0] + right[0]
+    step = right[1] - left[1]
+    ours = left[0] / count
+    theirs = right[0] / count
+    outer = step * sliding_window_view(
+        np.r_[step, np.zeros(len(left[2]) - 1)], len(step)
+    )
+    return (
+        count,
+        left[1] + theirs * step,
+        ours * left[2] + theirs * right[2] + ours * theirs * outer,
+    )
 
 
 def inverse_band(factor):
     width, p = factor.shape
-    out, window = np.zeros((p, width)), np.zeros((width, width))
+    out = np.zeros((p, width))
+    window = np.zeros((width, width))
     for j in range(p - 1, -1, -1):
         slopes = factor[1:, j] / factor[0, j]
         window[1:, 1:] = window[:-1, :-1]
@@ -149,7 +181,9 @@ def tapering_fit(Z, p0, k, eps):
 def blockwise_fit(Z, p0, k, size, eps):
     """The operator, and the factor that gives the residual covariance."""
     ab = tapered_band(values(Z)[:, p0 - size :], k)
-    window = adjusted(ab[:, :size] * (np.arange(size) + np.arange(k)[:, None] < size), eps)
+    window = adjusted(
+        ab[:, :size] * (np.arange(size) + np.arange(k)[:, None] < size), eps
+    )
     ab[0, :size] = window[0]
     return operator(ab, size), cholesky(adjusted(ab, eps))
 
@@ -161,7 +195,9 @@ def log_densities(factor, mean, Z):
 
 def leave_one_out(Z, p0, k, eps):
     """Conditional log densities, each row left out by a downdate of the band."""
-    (n, p), ab, scores = Z.shape, tapered_band(Z, k), []
+    (n, p) = Z.shape
+    ab = tapered_band(Z, k)
+    scores = []
     for z in (Z - Z.mean(axis=0)) * n / (n - 1):
         outer = z * sliding_window_view(np.r_[z, np.zeros(k - 1)], p)
         factor = cholesky(adjusted(ab * n / (n - 1) - trapezoid(k) * outer / n, eps))
@@ -172,12 +208,19 @@ def leave_one_out(Z, p0, k, eps):
 
 def impute(matrix, mean, Z):
     """One banded solve for each row's own gaps; `matrix` is (band, sparse form)."""
-    (ab, full), filled = matrix, Z.copy()
+    (ab, full) = matrix
+    filled = Z.copy()
     for row in filled:
         seen = ~np.isnan(row)
-        masked = ab * seen * sliding_window_view(np.r_[seen, np.zeros(len(ab) - 1)], len(row))
+        masked = (
+            ab
+            * seen
+            * sliding_window_view(np.r_[seen, np.zeros(len(ab) - 1)], len(row))
+        )
         masked[0, ~seen] = 1
-        weights = linalg.solveh_banded(masked, np.where(seen, row - mean, 0), lower=True, check_finite=False)
+        weights = linalg.solveh_banded(
+            masked, np.where(seen, row - mean, 0), lower=True, check_finite=False
+        )
         row[~seen] = (mean + full @ weights)[~seen]
     return filled
 
@@ -186,7 +229,9 @@ def autoregressions(ab, ridge):
     """Each variable's slopes on those before it, by batched solves."""
     lags = np.arange(len(ab))
     starts = np.arange(ab.shape[1] - lags[-1])[:, None, None]
-    blocks = ab[np.abs(lags - lags[:, None]), starts + np.minimum(lags, lags[:, None])] + ridge * np.eye(len(ab))
+    blocks = ab[
+        np.abs(lags - lags[:, None]), starts + np.minimum(lags, lags[:, None])
+    ] + ridge * np.eye(len(ab))
     return np.linalg.solve(blocks[:, :-1, :-1], blocks[:, :-1, -1:])
 
 
@@ -196,7 +241,9 @@ def smaller_gram(Z):
 
 
 def ridge(Z, ridge):
-    """The centred rows, and the Cholesky factor of their smaller Gram matrix plus the ridge."""
+    """The centred rows, and the Cholesky factor of their smaller Gram matrix plus the
+    ridge.
+    """
     Z, gram = smaller_gram(Z)
     return Z, np.linalg.cholesky(gram + ridge * np.eye(len(gram)))
 
@@ -205,31 +252,44 @@ def ridge_folds(X, Y, ridges, n_folds):
     """Held-out errors for every ridge, from one eigendecomposition a fold."""
     errors = np.zeros(len(ridges))
     for test in np.array_split(np.arange(len(X)), n_folds):
-        train_x, train_y = np.delete(X, test, axis=0), np.delete(Y, test, axis=0)
-        x, y = X[test] - train_x.mean(axis=0), Y[test] - train_y.mean(axis=0)
-        (train_x, gram), train_y = smaller_gram(train_x), centred(train_y) / len(train_y)
+        train_x = np.delete(X, test, axis=0)
+        train_y = np.delete(Y, test, axis=0)
+        x = X[test] - train_x.mean(axis=0)
+        y = Y[test] - train_y.mean(axis=0)
+        (train_x, gram) = smaller_gram(train_x)
+        train_y = centred(train_y) / len(train_y)
         variances, vectors = np.linalg.eigh(gram)
         is_wide = len(gram) < X.shape[1]
-        x, cross = (
-            (x @ train_x.T if is_wide else x) @ vectors,
-            vectors.T @ (train_y if is_wide else train_x.T @ train_y),
-        )
-        errors += [np.sum((y - x @ (cross / (variances + ridge)[:, None])) ** 2) for ridge in ridges]
+        x = (x @ train_x.T if is_wide else x) @ vectors
+        cross = vectors.T @ (train_y if is_wide else train_x.T @ train_y)
+        errors += [
+            np.sum((y - x @ (cross / (variances + ridge)[:, None])) ** 2)
+            for ridge in ridges
+        ]
     return errors
 
 
 def band_of_rows(rows, k):
     p = rows.shape[1]
-    return np.array([np.r_[np.einsum("ij,ij->j", rows[:, : p - d], rows[:, d:]), np.zeros(d)] for d in range(k + 1)])
+    return np.array(
+        [
+            np.r_[np.einsum("ij,ij->j", rows[:, : p - d], rows[:, d:]), np.zeros(d)]
+            for d in range(k + 1)
+        ]
+    )
 
 
 def factors_plus_taper(Z, n_factors, k, eps):
     rows, gram = smaller_gram(Z)
-    variances, vectors = linalg.eigh(gram, subset_by_index=[len(gram) - n_factors, len(gram) - 1], check_finite=False)
+    variances, vectors = linalg.eigh(
+        gram, subset_by_index=[len(gram) - n_factors, len(gram) - 1], check_finite=False
+    )
     if len(gram) < rows.shape[1]:
-        band, loadings = band_by_tile(Z, k - 1), vectors.T @ rows / np.sqrt(len(rows))
+        band = band_by_tile(Z, k - 1)
+        loadings = vectors.T @ rows / np.sqrt(len(rows))
     else:
-        band, loadings = from_dense(gram, k - 1), (vectors * np.sqrt(variances)).T
+        band = from_dense(gram, k - 1)
+        loadings = (vectors * np.sqrt(variances)).T
     return adjusted((band - band_of_rows(loadings, k - 1)) * trapezoid(k), eps)
 
 
@@ -238,16 +298,23 @@ def dual_mle(Z, k, ridge_size):
     root = np.linalg.inv(factor)
     if len(root) == rows.shape[1]:
         return autoregressions(from_dense(root.T @ root, k), 0)
-    return autoregressions(-band_of_rows(root @ rows, k) / (len(rows) * ridge_size), 1 / ridge_size)
+    return autoregressions(
+        -band_of_rows(root @ rows, k) / (len(rows) * ridge_size), 1 / ridge_size
+    )
 
 
 def inverse_fit(X, Y):
     X = values(X)
-    n, mean = len(X), X.mean(axis=0, dtype=float)
-    X, Y = X - mean, Y - Y.mean(axis=0)
-    V, cross = np.linalg.inv(Y.T @ Y), Y.T @ X
+    n = len(X)
+    mean = X.mean(axis=0, dtype=float)
+    X = X - mean
+    Y = Y - Y.mean(axis=0)
+    V = np.linalg.inv(Y.T @ Y)
+    cross = Y.T @ X
     slopes = V @ cross
-    noise = (np.einsum("ij,ij->j", X, X) - np.einsum("ij,ij->j", slopes, cross)) / (n - 1)
+    noise = (np.einsum("ij,ij->j", X, X) - np.einsum("ij,ij->j", slopes, cross)) / (
+        n - 1
+    )
     signal = slopes / noise @ slopes.T
     residual = np.linalg.inv(V * (n - 1) + signal)
     return mean, noise, V, signal, residual, residual @ (slopes / noise)
@@ -263,26 +330,47 @@ def misfits(fit, X):
 
 
 def inverse_regions(fit, X, Y):
-    (_, _, V, signal, residual, _), (m, misfit) = fit, misfits(fit, X)
+    (_, _, V, signal, residual, _) = fit
+    (m, misfit) = misfits(fit, X)
     cross = (m @ V @ residual)[:, :, None] * (m - m @ signal @ residual)[:, None]
-    shapes = misfit[:, None, None] * (residual @ V @ residual) + residual - cross - cross.mT
+    shapes = (
+        misfit[:, None, None] * (residual @ V @ residual) + residual - cross - cross.mT
+    )
     shapes += np.sum(m @ V * m, axis=1)[:, None, None] * (residual @ signal @ residual)
-    return np.sum((Y - m) * np.linalg.solve(shapes, (Y - m)[:, :, None])[:, :, 0], axis=1)
+    return np.sum(
+        (Y - m) * np.linalg.solve(shapes, (Y - m)[:, :, None])[:, :, 0], axis=1
+    )
 
 
 def inverse_leave_one_out(X, Y):
-    (n, size), X, Y = Y.shape, centred(X), Y - Y.mean(axis=0)
+    (n, size) = Y.shape
+    X = centred(X)
+    Y = Y - Y.mean(axis=0)
     V = np.linalg.inv(Y.T @ Y)
     slopes = X.T @ Y @ V
-    errors, kept = X - Y @ slopes.T, 1 - 1 / n - np.sum(Y @ V * Y, axis=1)
-    step, squares = Y @ V / kept[:, None], errors * errors
+    errors = X - Y @ slopes.T
+    kept = 1 - 1 / n - np.sum(Y @ V * Y, axis=1)
+    step = Y @ V / kept[:, None]
+    squares = errors * errors
     weights = (n - 2) / (squares.sum(axis=0) - squares / kept[:, None])
     weighted = weights * errors
     cross = (weighted @ slopes)[:, :, None] * step[:, None]
-    signal = (weights @ (slopes[:, :, None] * slopes[:, None]).reshape(len(slopes), -1)).reshape(n, size, size)
-    signal += np.einsum("ij,ij->i", weighted, errors)[:, None, None] * step[:, :, None] * step[:, None]
-    signal += np.linalg.inv((Y.T @ Y - Y[:, :, None] * Y[:, None] * n / (n - 1)) / (n - 2))
-    sides = ((weights * X) @ slopes - step * np.einsum("ij,ij->i", weighted, X)[:, None]) * n / (n - 1)
+    signal = (
+        weights @ (slopes[:, :, None] * slopes[:, None]).reshape(len(slopes), -1)
+    ).reshape(n, size, size)
+    signal += (
+        np.einsum("ij,ij->i", weighted, errors)[:, None, None]
+        * step[:, :, None]
+        * step[:, None]
+    )
+    signal += np.linalg.inv(
+        (Y.T @ Y - Y[:, :, None] * Y[:, None] * n / (n - 1)) / (n - 2)
+    )
+    sides = (
+        ((weights * X) @ slopes - step * np.einsum("ij,ij->i", weighted, X)[:, None])
+        * n
+        / (n - 1)
+    )
     return np.linalg.solve(signal - cross - cross.mT, sides[:, :, None])
 
 
@@ -300,9 +388,14 @@ def _coef_terms(slopes, targets, noise):
 def coef_errors(slopes, targets, noise, V):
     """The standard errors of A* (L, D) by the delta method, entry by entry."""
     signal, S, coef = _coef_terms(slopes, targets, noise)
-    leverage, pulled = np.sum(coef * (V @ coef), axis=0), S @ V @ coef
-    unexplained = (1 - 2 * np.sum(slopes.T * coef, axis=0)) / noise + np.sum(coef * (signal @ coef), axis=0)
-    variances = np.outer(np.diag(S @ V @ S), unexplained) + np.outer(np.diag(S @ signal @ S), leverage)
+    leverage = np.sum(coef * (V @ coef), axis=0)
+    pulled = S @ V @ coef
+    unexplained = (1 - 2 * np.sum(slopes.T * coef, axis=0)) / noise + np.sum(
+        coef * (signal @ coef), axis=0
+    )
+    variances = np.outer(np.diag(S @ V @ S), unexplained) + np.outer(
+        np.diag(S @ signal @ S), leverage
+    )
     return np.sqrt(variances - 2 * pulled * (coef - S @ signal @ coef))
 
 
@@ -317,7 +410,10 @@ def coef_statistic(slopes, targets, noise, V, other):
 
 def residual_draws(slopes, targets, noise, V, size, rng):
     """Σ* from redrawn slopes."""
-    white = slopes / np.sqrt(noise)[:, None] + rng.standard_normal((size, *slopes.shape)) @ np.linalg.cholesky(V).T
+    white = (
+        slopes / np.sqrt(noise)[:, None]
+        + rng.standard_normal((size, *slopes.shape)) @ np.linalg.cholesky(V).T
+    )
     return np.linalg.inv(np.linalg.inv(targets) + white.mT @ white)
 
 
@@ -328,14 +424,18 @@ def posterior_draws(Z, p0, k, n_draws):
     weights = linalg.toeplitz(np.r_[trapezoid(k)[:, 0], np.zeros(p - k)])
     for _ in range(n_draws):
         draw = law.rvs() * weights
-        draw.flat[:: p + 1] += max(0.5 - linalg.eigvalsh(draw, subset_by_index=[0, 0])[0], 0)
+        draw.flat[:: p + 1] += max(
+            0.5 - linalg.eigvalsh(draw, subset_by_index=[0, 0])[0], 0
+        )
         linalg.solve(draw[:p0, :p0], draw[:p0, p0:], assume_a="pos")
 
 
 def least_squares(X, Y):
     X = centred(X)
     cross = X.T @ centred(Y)
-    return linalg.cho_solve(linalg.cho_factor(X.T @ X, check_finite=False), cross, check_finite=False), cross
+    return linalg.cho_solve(
+        linalg.cho_factor(X.T @ X, check_finite=False), cross, check_finite=False
+    ), cross
 
 
 def reduced_rank(X, Y, rank):

@@ -22,7 +22,12 @@ def python(tmp_path):
     def run(*arguments, timeout=240, **environment):
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True, timeout=timeout
+            command,
+            cwd=tmp_path,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
         )
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout

@@ -9,18 +9,35 @@ from scipy import linalg, signal, stats
 
 
 def assert_close(actual, expected, tolerance=1e-10):
-    """Relative to the largest entry. The default allows rounding times a condition number of about 1e5."""
+    """Relative to the largest entry.
+
+    The default allows rounding times a condition number of about 1e5.
+    """
     assert np.shape(actual) == np.shape(expected)
-    assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max(initial=0), equal_nan=False)
+    assert_allclose(
+        actual,
+        expected,
+        rtol=0,
+        atol=tolerance * np.abs(expected).max(initial=0),
+        equal_nan=False,
+    )
 
 
 def peer(name):
-    """What an R package returned on a small simulated input; each file states its conventions."""
-    return json.loads((Path(__file__).parent / "peer_outputs" / f"{name}.json").read_text(encoding="utf-8"))
+    """What an R package returned on a small simulated input; each file states its
+    conventions.
+    """
+    return json.loads(
+        (Path(__file__).parent / "peer_outputs" / f"{name}.json").read_text(
+            encoding="utf-8"
+        )
+    )
 
 
 def curves(rng, n, p, correlation=0.6):
-    rows = signal.lfilter([1.0], [1.0, -correlation], rng.standard_normal((n, p)), axis=1)
+    rows = signal.lfilter(
+        [1.0], [1.0, -correlation], rng.standard_normal((n, p)), axis=1
+    )
     return rows * rng.uniform(0.5, 2, p) + rng.uniform(-3, 3, p)
 
 
@@ -70,11 +87,13 @@ def factors_plus(S, n_factors, cut, eps):
 
 
 def block_inverses(S, k):
-    """The inverses of the diagonal blocks of size k + 1, less those of their overlaps."""
-    p, total = len(S), np.zeros_like(S)
+    """The inverses of the diagonal blocks of size k + 1, less their overlaps'."""
+    p = len(S)
+    total = np.zeros_like(S)
     k = min(k, p - 1)
     for start in range(p - k):
-        block, overlap = slice(start, start + k + 1), slice(start, start + k)
+        block = slice(start, start + k + 1)
+        overlap = slice(start, start + k)
         total[block, block] += linalg.inv(S[block, block])
         if start and k:
             total[overlap, overlap] -= linalg.inv(S[overlap, overlap])
@@ -87,21 +106,30 @@ def conditional(sigma, p0):
 
 
 def blockwise(S, p0, k, a, eps):
-    tapered, start = taper(S, k), p0 - min(2 * int(a * k * np.log(k)), p0)
+    tapered = taper(S, k)
+    start = p0 - min(2 * int(a * k * np.log(k)), p0)
     coef = np.zeros((len(S) - p0, p0))
     if start < p0:
-        coef[:, start:] = linalg.solve(adjust(tapered[start:p0, start:p0], eps), tapered[start:p0, p0:]).T
+        coef[:, start:] = linalg.solve(
+            adjust(tapered[start:p0, start:p0], eps), tapered[start:p0, p0:]
+        ).T
     return coef
 
 
 def held_out(Z, p0, splits, fit, center=True):
-    """Residuals and log densities of the test rows. `fit` maps a covariance to (operator, residual covariance)."""
-    residuals, densities = [], []
+    """Residuals and log densities of the test rows.
+
+    `fit` maps a covariance to (operator, residual covariance).
+    """
+    residuals = []
+    densities = []
     for train, test in splits:
         coef, spread = fit(covariance(Z[train], center))
         rows = Z[test] - center * Z[train].mean(axis=0)
         residuals.append(rows[:, p0:] - rows[:, :p0] @ coef.T)
-        densities.append(np.atleast_1d(stats.multivariate_normal(cov=spread).logpdf(residuals[-1])))
+        densities.append(
+            np.atleast_1d(stats.multivariate_normal(cov=spread).logpdf(residuals[-1]))
+        )
     return np.concatenate(residuals), np.concatenate(densities)
 
 
@@ -109,7 +137,11 @@ def inverse_parameters(X, Y, regularise=lambda S: np.diag(np.diag(S))):
     """A, Γ and Σ, with divisor N - 1."""
     X, Y, n = X - X.mean(axis=0), Y - Y.mean(axis=0), len(X)
     slopes = linalg.lstsq(Y, X)[0].T
-    return slopes, Y.T @ Y / (n - 1), regularise(covariance(X - Y @ slopes.T)) * n / (n - 1)
+    return (
+        slopes,
+        Y.T @ Y / (n - 1),
+        regularise(covariance(X - Y @ slopes.T)) * n / (n - 1),
+    )
 
 
 def forward(slopes, targets, noise):
@@ -124,13 +156,19 @@ def forward_variation(slopes, targets, noise, degrees, everything):
 
     def jacobian(shape, vary):
         steps = 1e-20j * np.eye(np.prod(shape)).reshape(-1, *shape)
-        return np.array([forward(*vary(step))[0].imag.ravel() * 1e20 for step in steps]).T
+        return np.array(
+            [forward(*vary(step))[0].imag.ravel() * 1e20 for step in steps]
+        ).T
 
     of_slopes = jacobian(slopes.shape, lambda step: (slopes + step, targets, noise))
     theta = of_slopes @ np.kron(noise, np.linalg.inv(targets) / degrees) @ of_slopes.T
     if everything:
-        of_noise = jacobian((len(noise),), lambda step: (slopes, targets, noise + np.diag(step)))
-        of_targets = jacobian(targets.shape, lambda step: (slopes, targets + (step + step.T) / 2, noise))
+        of_noise = jacobian(
+            (len(noise),), lambda step: (slopes, targets, noise + np.diag(step))
+        )
+        of_targets = jacobian(
+            targets.shape, lambda step: (slopes, targets + (step + step.T) / 2, noise)
+        )
         theta += 2 / degrees * of_noise @ noise**2 @ of_noise.T
         theta += 2 / degrees * of_targets @ np.kron(targets, targets) @ of_targets.T
     return theta

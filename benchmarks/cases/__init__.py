@@ -1,17 +1,34 @@
 """Each public call beside its baselines.
 
-A suite yields (name, ours, *others), where the others are baselines and perhaps a `Limit`. A sized suite takes the
-numbers of rows and columns, and a function that gives arrays the form under test.
+A suite yields (name, ours, *others), where the others are baselines and perhaps a
+`Limit`. A sized suite takes the numbers of rows and columns, and a function that gives
+arrays the form under test.
 """
 
 import numpy as np
 import pandas as pd
 
-from .backend import band_algebra, band_functions, conversions, cython_interface, on_dask
-from .estimators import covariance_estimators, inference, inverse_regression, ordered_regressors
+from .backend import (
+    band_algebra,
+    band_functions,
+    conversions,
+    cython_interface,
+    on_dask,
+)
+from .estimators import (
+    covariance_estimators,
+    inference,
+    inverse_regression,
+    ordered_regressors,
+)
 from .searches import comparators, posteriors, searches
 
-SIZES = {"tiny": (30, 200), "tall": (23_000, 210), "wide": (110, 47_000), "large": (2100, 8300)}
+SIZES = {
+    "tiny": (30, 200),
+    "tall": (23_000, 210),
+    "wide": (110, 47_000),
+    "large": (2100, 8300),
+}
 FORMS = {
     "C order": np.asarray,
     "Fortran order": np.asfortranarray,
@@ -20,6 +37,12 @@ FORMS = {
     "DataFrame": lambda array: pd.DataFrame(array).add_prefix("x"),
 }
 
-SUITES_ON_ROWS = (band_functions, band_algebra, covariance_estimators, ordered_regressors, inverse_regression)
+SUITES_ON_ROWS = (
+    band_functions,
+    band_algebra,
+    covariance_estimators,
+    ordered_regressors,
+    inverse_regression,
+)
 SIZED_SUITES = (*SUITES_ON_ROWS, conversions, inference, cython_interface, on_dask)
 FIXED_SUITES = (searches, comparators, posteriors)

@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import signal
 
-K, EPS, RAW = 9, 0.5, {"standardize": False}
+K = 9
+EPS = 0.5
+RAW = {"standardize": False}
 
 
 class Limit(NamedTuple):
-    """What any route must do: read these bytes, fill this many new doubles, and do these flops."""
+    """What any route must do: read these bytes, fill this many new doubles, and do
+    these flops.
+    """
 
     read: int = 0
     written: int = 0
@@ -28,7 +32,12 @@ class Repeated(partial):
 
 @lru_cache(maxsize=2)
 def curves(n, p):
-    return signal.lfilter([1.0], [1.0, -0.6], np.random.default_rng(0).standard_normal((n, p)), axis=1) + 2
+    return (
+        signal.lfilter(
+            [1.0], [1.0, -0.6], np.random.default_rng(0).standard_normal((n, p)), axis=1
+        )
+        + 2
+    )
 
 
 def n_bytes(form):

@@ -22,13 +22,19 @@ def fast_pls(X, Y):
         return np.mean((predicted - observed) ** 2, axis=(1, 2))
 
     with redirect_stdout(None):
-        return PLS().cross_validate(X, Y, 20, np.arange(len(X)) % 10, errors, n_jobs=1, verbose=0)
+        return PLS().cross_validate(
+            X, Y, 20, np.arange(len(X)) % 10, errors, n_jobs=1, verbose=0
+        )
 
 
 def searches():
-    Z, grid = curves(250, 500), list(range(2, 11))
-    X, Y = Z[:, :400], Z[:, 400:]
-    model = cm.ConditionalMean(cm.TaperedCovariance(grid, EPS, **RAW), cv="loo", scoring="loglik")
+    Z = curves(250, 500)
+    grid = list(range(2, 11))
+    X = Z[:, :400]
+    Y = Z[:, 400:]
+    model = cm.ConditionalMean(
+        cm.TaperedCovariance(grid, EPS, **RAW), cv="loo", scoring="loglik"
+    )
     yield (
         "Leave-one-out over nine k, 250 × 500",
         partial(model.fit, X, Y),
@@ -36,15 +42,22 @@ def searches():
     )
 
     components = {"n_components": [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20]}
-    pls = GridSearchCV(PLSRegression(scale=False), components, scoring="neg_mean_squared_error")
+    pls = GridSearchCV(
+        PLSRegression(scale=False), components, scoring="neg_mean_squared_error"
+    )
     rows = Z[:130, :100], Z[:130, 100:130]
     yield (
         "ConditionalMean(), 130 × 130, to a PLS grid search",
         partial(cm.ConditionalMean().fit, *rows),
         partial(pls.fit, *rows),
     )
-    yield "The same, to ikpls's ten folds", partial(cm.ConditionalMean().fit, *rows), partial(fast_pls, *rows)
-    features, y = rows[0], rows[1][:, 0]
+    yield (
+        "The same, to ikpls's ten folds",
+        partial(cm.ConditionalMean().fit, *rows),
+        partial(fast_pls, *rows),
+    )
+    features = rows[0]
+    y = rows[1][:, 0]
     ridge = cm.ConditionalMean(cm.RidgeCovariance(1.0), cv=10)
     yield (
         "Ridge with intervals from ten folds, 130 × 100, to MAPIE",
@@ -66,8 +79,14 @@ def searches():
         ridges = np.logspace(3, -7, 21)
         ours = cm.ConditionalMean(cm.RidgeCovariance(ridges.tolist()), cv=10)
         fit = partial(ours.fit, X, Y)
-        yield f"21 ridges in ten folds, {n:,} × {p:,}", fit, partial(plain.ridge_folds, X, Y, ridges, 10)
-        closed_form = cm.ConditionalMean(cm.RidgeCovariance(ridges.tolist(), **RAW), cv="loo")
+        yield (
+            f"21 ridges in ten folds, {n:,} × {p:,}",
+            fit,
+            partial(plain.ridge_folds, X, Y, ridges, 10),
+        )
+        closed_form = cm.ConditionalMean(
+            cm.RidgeCovariance(ridges.tolist(), **RAW), cv="loo"
+        )
         yield (
             f"Leave-one-out for them, {n:,} × {p:,}, to RidgeCV",
             partial(closed_form.fit, X, Y),
@@ -86,9 +105,9 @@ def comparators():
     rng = np.random.default_rng(0)
     for n, p0, q in ((100, 50, 25), (250, 400, 100)):
         X = curves(n, p0)
-        Y = X[:, :10] @ rng.normal(0, 0.3, (10, 3)) @ rng.normal(0, 3 / np.sqrt(q), (3, q)) + rng.standard_normal(
-            (n, q)
-        )
+        Y = X[:, :10] @ rng.normal(0, 0.3, (10, 3)) @ rng.normal(
+            0, 3 / np.sqrt(q), (3, q)
+        ) + rng.standard_normal((n, q))
         for model in (baselines.SparseReducedRank(), baselines.SOFAR()):
             name = f"{type(model).__name__}, {n} × {p0} × {q}, to MultiTaskLassoCV"
             yield name, partial(model.fit, X, Y), partial(MultiTaskLassoCV().fit, X, Y)
@@ -110,10 +129,14 @@ def comparators():
 
 def posteriors():
     X, Y, _ = cm.datasets.make_bandable(500, 1000, random_state=0)
-    regressor = cm.ConditionalMean(cm.TaperedCovariance(6, EPS, **RAW), fit_intercept=False, cv=False)
+    regressor = cm.ConditionalMean(
+        cm.TaperedCovariance(6, EPS, **RAW), fit_intercept=False, cv=False
+    )
     dense = partial(plain.posterior_draws, np.hstack([X, Y]), 800, 6, 5)
     for sampler, n_draws in (("auto", 1000), ("exact", 50)):
-        model = cm.PosteriorRegressor(regressor, n_draws=n_draws, sampler=sampler, prior_scale=1.0, random_state=0)
+        model = cm.PosteriorRegressor(
+            regressor, n_draws=n_draws, sampler=sampler, prior_scale=1.0, random_state=0
+        )
         yield (
             f"{n_draws:,} draws at p = 1,000, sampler='{sampler}'",
             partial(model.fit, X, Y),
@@ -121,14 +144,20 @@ def posteriors():
         )
     fitted = cm.PosteriorRegressor(regressor, prior_scale=1.0, random_state=0).fit(X, Y)
     draws = np.array([draw.to_dense()[:5] for draw in fitted.iter_draws()])
-    yield "coef_interval of those draws", fitted.coef_interval, partial(np.quantile, draws, [0.025, 0.975], axis=0)
+    yield (
+        "coef_interval of those draws",
+        fitted.coef_interval,
+        partial(np.quantile, draws, [0.025, 0.975], axis=0),
+    )
     plugin = partial(fitted.predict_interval, X, method="plugin")
     yield (
         "Their predictive intervals for 500 rows",
         plugin,
         lambda: (X @ draws.reshape(-1, 800).T).reshape(500, -1, 5).var(1),
     )
-    covariance = cm.PosteriorCovariance(cm.TaperedCovariance(6, EPS, **RAW), prior_scale=1.0, random_state=0)
+    covariance = cm.PosteriorCovariance(
+        cm.TaperedCovariance(6, EPS, **RAW), prior_scale=1.0, random_state=0
+    )
     yield (
         "PosteriorCovariance.fit and covariance_interval",
         lambda: covariance.fit(np.hstack([X, Y])).covariance_interval(),

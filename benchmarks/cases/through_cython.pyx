@@ -8,7 +8,9 @@ from condmean_fast.cython_api cimport band_cholesky, band_moments, band_solve
 def moments(const double[:, ::1] Z, Py_ssize_t k):
     cdef double[::1] mean = np.empty(Z.shape[1])
     cdef double[:, ::1] band = np.empty((Z.shape[1], k + 1))
-    band_moments(&Z[0, 0], Z.shape[0], Z.shape[1], Z.shape[1], 1, k, True, &mean[0], &band[0, 0])
+    band_moments(
+        &Z[0, 0], Z.shape[0], Z.shape[1], Z.shape[1], 1, k, True, &mean[0], &band[0, 0]
+    )
     return band.base
 
 
@@ -20,5 +22,8 @@ def cholesky(const double[:, ::1] band):
 
 def solve(const double[:, ::1] factor, B):
     cdef double[:, ::1] columns = B.copy()
-    band_solve(&factor[0, 0], factor.shape[0], factor.shape[1] - 1, &columns[0, 0], columns.shape[1])
+    band_solve(
+        &factor[0, 0], factor.shape[0], factor.shape[1] - 1, &columns[0, 0],
+        columns.shape[1]
+    )
     return columns.base

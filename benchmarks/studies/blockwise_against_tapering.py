@@ -1,4 +1,6 @@
-"""Figure 1 of Lee, Lee and Lee: mean / sd of (tapering's loss - blockwise tapering's loss), over k, a and p."""
+"""Figure 1 of Lee, Lee and Lee: mean / sd of (tapering's loss - blockwise tapering's
+loss), over k, a and p.
+"""
 
 import itertools
 
@@ -9,26 +11,47 @@ from tqdm import tqdm
 import condmean_fast as cm
 
 study = Study(__file__, __doc__)
-orders, bandwidths, multipliers = (500, 1000), range(2, 11), (5, 10, 20)
-repetitions, n_draws = 100, 200
+orders = (500, 1000)
+bandwidths = range(2, 11)
+multipliers = (5, 10, 20)
+repetitions = 100
+n_draws = 200
 if study.quick:
-    orders, bandwidths, repetitions, n_draws = (60, 80), (2, 4), 3, 8
+    orders = (60, 80)
+    bandwidths = (2, 4)
+    repetitions = 3
+    n_draws = 8
 kinds = ("Estimator", "Posterior mean")
 
 
 def losses(regressor, X, Y, truth, seed):
-    posterior = cm.PosteriorRegressor(regressor, n_draws=n_draws, sampler="windowed", random_state=seed)
-    return np.array([operator_loss(model.fit(X, Y), truth) for model in (regressor, posterior)])
+    posterior = cm.PosteriorRegressor(
+        regressor, n_draws=n_draws, sampler="windowed", random_state=seed
+    )
+    return np.array(
+        [operator_loss(model.fit(X, Y), truth) for model in (regressor, posterior)]
+    )
 
 
-gains = np.empty((len(orders), repetitions, len(bandwidths), len(multipliers), len(kinds)))
+gains = np.empty(
+    (len(orders), repetitions, len(bandwidths), len(multipliers), len(kinds))
+)
 raw = {"fit_intercept": False, "cv": False}
-for (i, p), repetition in tqdm(list(itertools.product(enumerate(orders), range(repetitions)))):
-    sample, seed = cm.datasets.make_bandable(p // 2, p, random_state=study.rng), study.rng.integers(2**32)
+for (i, p), repetition in tqdm(
+    list(itertools.product(enumerate(orders), range(repetitions)))
+):
+    sample = cm.datasets.make_bandable(p // 2, p, random_state=study.rng)
+    seed = study.rng.integers(2**32)
     for j, k in enumerate(bandwidths):
-        tapering = losses(cm.ConditionalMean(cm.TaperedCovariance(k, **PAPER_COVARIANCE), **raw), *sample, seed)
+        tapering = losses(
+            cm.ConditionalMean(cm.TaperedCovariance(k, **PAPER_COVARIANCE), **raw),
+            *sample,
+            seed,
+        )
         for m, a in enumerate(multipliers):
-            blockwise = losses(cm.BlockwiseTapering(k, a, **PAPER_COVARIANCE, **raw), *sample, seed)
+            blockwise = losses(
+                cm.BlockwiseTapering(k, a, **PAPER_COVARIANCE, **raw), *sample, seed
+            )
             gains[i, repetition, j, m] = tapering - blockwise
 
 t_values = gains.mean(axis=1) / np.maximum(gains.std(axis=1, ddof=1), 1e-12)
@@ -37,11 +60,16 @@ figure, axes = panels(len(kinds), len(orders), sharex=True, sharey="row")
 rows = []
 for (n, kind), (i, p) in itertools.product(enumerate(kinds), enumerate(orders)):
     for m, a in enumerate(multipliers):
-        values, spread = t_values[i, :, m, n], errors[i, :, m, n]
-        axes[n, i].errorbar(bandwidths, values, spread, marker="o", markersize=3, label=f"a = {a}")
+        values = t_values[i, :, m, n]
+        spread = errors[i, :, m, n]
+        axes[n, i].errorbar(
+            bandwidths, values, spread, marker="o", markersize=3, label=f"a = {a}"
+        )
         rows.append([kind, p, a, *(f"{t:.1f}" for t in values), f"{spread.max():.2f}"])
     axes[n, i].axhline(0, color="grey", linewidth=0.8)
     axes[n, i].set(title=f"{kind}, p = {p}", xlabel="k", ylabel="t-value")
 axes[0, 0].legend()
-study.write_table(["", "p", "a", *(f"k = {k}" for k in bandwidths), "Largest error"], rows)
+study.write_table(
+    ["", "p", "a", *(f"k = {k}" for k in bandwidths), "Largest error"], rows
+)
 study.write_figure(figure)

@@ -16,18 +16,33 @@ class Study:
     def __init__(self, script, description):
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("--seed", type=int, default=0)
-        parser.add_argument("--quick", action="store_true", help="a tiny run that only shows that the study works")
-        parser.add_argument("--out", type=Path, default=Path("results"), help="folder for the table and the figure")
+        parser.add_argument(
+            "--quick",
+            action="store_true",
+            help="a tiny run that only shows that the study works",
+        )
+        parser.add_argument(
+            "--out",
+            type=Path,
+            default=Path("results"),
+            help="folder for the table and the figure",
+        )
         options = parser.parse_args()
         options.out.mkdir(parents=True, exist_ok=True)
-        self.quick, self.rng = options.quick, np.random.default_rng(options.seed)
+        self.quick = options.quick
+        self.rng = np.random.default_rng(options.seed)
         self.stem = options.out / Path(script).stem
         warnings.filterwarnings("ignore", "No candidate beats")
         plt.switch_backend("agg")
 
     def write_table(self, header, rows):
-        lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows)]
-        self.stem.with_suffix(".md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        lines = [
+            "| " + " | ".join(map(str, row)) + " |"
+            for row in (header, ["---"] * len(header), *rows)
+        ]
+        self.stem.with_suffix(".md").write_text(
+            "\n".join(lines) + "\n", encoding="utf-8"
+        )
         print("\n".join(lines))
 
     def write_figure(self, figure, suffix=""):
@@ -36,7 +51,9 @@ class Study:
 
 def panels(n_rows, n_columns, **options):
     size = (3.6 * n_columns + 0.5, 3 * n_rows + 0.3)
-    return plt.subplots(n_rows, n_columns, figsize=size, layout="constrained", squeeze=False, **options)
+    return plt.subplots(
+        n_rows, n_columns, figsize=size, layout="constrained", squeeze=False, **options
+    )
 
 
 def standard_error(values):

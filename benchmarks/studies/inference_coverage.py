@@ -1,4 +1,6 @@
-"""Coverage of the 95% confidence intervals and regions of inverse regression, with Σ and Γ estimated."""
+"""Coverage of the 95% confidence intervals and regions of inverse regression, with Σ
+and Γ estimated.
+"""
 
 import itertools
 import warnings
@@ -14,8 +16,16 @@ warnings.filterwarnings("ignore", "The paper's covariance")
 cells = list(itertools.product((1, 3), [(50, 100), (100, 5), (500, 100)], (1, 3)))
 repetitions = 500
 if study.quick:
-    cells, repetitions = cells[2:4], 3
-names = ["Σ*", "Γ*, diagonal", "Γ*, the rest", "A*, entries", "A*, region", "A*, the paper's region"]
+    cells = cells[2:4]
+    repetitions = 3
+names = [
+    "Σ*",
+    "Γ*, diagonal",
+    "Γ*, the rest",
+    "A*, entries",
+    "A*, region",
+    "A*, the paper's region",
+]
 
 
 def holds(bounds, true):
@@ -23,9 +33,13 @@ def holds(bounds, true):
 
 
 def covered(case, n, d, n_targets):
-    X, Y, truth = cm.datasets.make_inverse_regression(n, d, n_targets, case=case, random_state=study.rng)
+    X, Y, truth = cm.datasets.make_inverse_regression(
+        n, d, n_targets, case=case, random_state=study.rng
+    )
     model = cm.InverseRegression("diagonal", debias=False, cv=False).fit(X, Y)
-    features = holds(model.feature_covariance_interval(), np.asarray(truth.feature_covariance))
+    features = holds(
+        model.feature_covariance_interval(), np.asarray(truth.feature_covariance)
+    )
     return (
         holds(model.residual_covariance_interval(), truth.residual_covariance).mean(),
         features.diagonal().mean(),
@@ -37,9 +51,12 @@ def covered(case, n, d, n_targets):
 
 
 labels = [(case, *shape, n_targets) for case, shape, n_targets in cells]
-results = 100 * np.array([[covered(*label) for _ in range(repetitions)] for label in tqdm(labels)])
+results = 100 * np.array(
+    [[covered(*label) for _ in range(repetitions)] for label in tqdm(labels)]
+)
 rows = [
-    [*label, *(with_error(column, 1) for column in values.T)] for label, values in zip(labels, results, strict=True)
+    [*label, *(with_error(column, 1) for column in values.T)]
+    for label, values in zip(labels, results, strict=True)
 ]
 study.write_table(["Case", "N", "D", "L", *names], rows)
 figure, ((ax,),) = panels(1, 1)

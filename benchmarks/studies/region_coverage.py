@@ -1,4 +1,6 @@
-"""Table 1 of Devijver and Perthame: coverage, volume and time of 95% prediction regions, at D = 100."""
+"""Table 1 of Devijver and Perthame: coverage, volume and time of 95% prediction
+regions, at D = 100.
+"""
 
 import itertools
 import time
@@ -14,15 +16,27 @@ from condmean_fast import baselines
 
 study = Study(__file__, __doc__)
 warnings.simplefilter("ignore", ConvergenceWarning)
-cases, sizes, target_counts, n_features = (1, 2, 3), (50, 100, 500), (1, 2, 5), 100
-repetitions, lasso_repetitions, n_test = 1000, 40, 100
+cases = (1, 2, 3)
+sizes = (50, 100, 500)
+target_counts = (1, 2, 5)
+n_features = 100
+repetitions = 1000
+lasso_repetitions = 40
+n_test = 100
 if study.quick:
-    cases, sizes, target_counts, n_features, repetitions, lasso_repetitions = (1,), (25, 50), (2,), 30, 3, 2
+    cases = (1,)
+    sizes = (25, 50)
+    target_counts = (2,)
+    n_features = 30
+    repetitions = 3
+    lasso_repetitions = 2
 
 
 def measure(model, method, case, n, n_targets, count):
     """Each repetition's coverage, L-th root of the volume, and milliseconds."""
-    results, rng = [], np.random.default_rng([seed, case, n, n_targets])  # every method sees the same samples
+    # every method sees the same samples
+    results = []
+    rng = np.random.default_rng([seed, case, n, n_targets])
     for _ in range(count):
         X, Y, _ = cm.datasets.make_inverse_regression(
             n + n_test, n_features, n_targets, case=case, snr=7.5, random_state=rng
@@ -30,32 +44,69 @@ def measure(model, method, case, n, n_targets, count):
         start = time.perf_counter()
         region = model.fit(X[:n], Y[:n]).predict_region(X[n:], method=method)
         spent = 1e3 * (time.perf_counter() - start)
-        results.append([100 * region.contains(Y[n:]).mean(), np.exp(region.log_volume / n_targets).mean(), spent])
+        results.append(
+            [
+                100 * region.contains(Y[n:]).mean(),
+                np.exp(region.log_volume / n_targets).mean(),
+                spent,
+            ]
+        )
     return np.array(results)
 
 
-seed, rows, results = study.rng.integers(2**32), [], {}
+seed = study.rng.integers(2**32)
+rows = []
+results = {}
 for cell in tqdm(list(itertools.product(cases, sizes, target_counts))):
     uses_lasso = cell[1] <= n_features
-    comparator = baselines.BootstrapLasso() if uses_lasso else baselines.LeastSquares(cv=False)
+    comparator = (
+        baselines.BootstrapLasso() if uses_lasso else baselines.LeastSquares(cv=False)
+    )
     results[cell] = {
-        "Paper": measure(cm.InverseRegression("diagonal", debias=False, cv=False), "plugin", *cell, repetitions),
-        "Calibrated": measure(cm.InverseRegression("diagonal"), "calibrated", *cell, repetitions),
-        "Comparator": measure(comparator, "plugin", *cell, lasso_repetitions if uses_lasso else repetitions),
+        "Paper": measure(
+            cm.InverseRegression("diagonal", debias=False, cv=False),
+            "plugin",
+            *cell,
+            repetitions,
+        ),
+        "Calibrated": measure(
+            cm.InverseRegression("diagonal"), "calibrated", *cell, repetitions
+        ),
+        "Comparator": measure(
+            comparator,
+            "plugin",
+            *cell,
+            lasso_repetitions if uses_lasso else repetitions,
+        ),
     }
     columns = [
-        [with_error(values[:, 0], 1), with_error(values[:, 1], 2), f"{np.median(values[:, 2]):.3g}"]
+        [
+            with_error(values[:, 0], 1),
+            with_error(values[:, 1], 2),
+            f"{np.median(values[:, 2]):.3g}",
+        ]
         for values in results[cell].values()
     ]
     rows.append([*cell, *itertools.chain(*columns)])
 
 names = list(results[cell])
-study.write_table(["Case", "N", "L", *(f"{name}: {what}" for name in names for what in ("%", "size", "ms"))], rows)
+study.write_table(
+    [
+        "Case",
+        "N",
+        "L",
+        *(f"{name}: {what}" for name in names for what in ("%", "size", "ms")),
+    ],
+    rows,
+)
 figure, axes = panels(len(cases), len(target_counts), sharex=True, sharey=True)
-for ax, (case, n_targets) in zip(axes.flat, itertools.product(cases, target_counts), strict=True):
+for ax, (case, n_targets) in zip(
+    axes.flat, itertools.product(cases, target_counts), strict=True
+):
     for name in names:
         coverages = [results[case, n, n_targets][name][:, 0] for n in sizes]
-        means, errors = [values.mean() for values in coverages], [standard_error(values) for values in coverages]
+        means = [values.mean() for values in coverages]
+        errors = [standard_error(values) for values in coverages]
         ax.errorbar(list(map(str, sizes)), means, errors, marker="o", label=name)
     ax.axhline(95, color="grey", linestyle=":")
     ax.set(title=f"Case {case}, L = {n_targets}", xlabel="N", ylabel="Coverage, %")

@@ -1,47 +1,48 @@
-"""Predict many variables from many others, with calibrated uncertainty and no p × p matrix.
+"""Predict many variables from many others, with calibrated uncertainty.
 
-The functions and matrices need only NumPy and SciPy. The estimators load scikit-learn when they are first used.
+No p × p matrix is formed. The functions and matrices need only NumPy and SciPy. The
+estimators load scikit-learn when they are first used.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .linalg.public_matrix import BandCholesky, StructuredMatrix, SymmetricBand
-from .linalg.public_operator import ConditionalOperator
-from .models.blockwise import conditional_operator
-from .models.inversion import invert_regression
-from .moments.covariance import BandMoments, banded_covariance, tapered_covariance
+from ._functions.conditional import conditional_operator
+from ._functions.covariance import BandMoments, banded_covariance, tapered_covariance
+from ._functions.inversion import invert_regression
+from ._linalg.public_matrix import BandCholesky, StructuredMatrix, SymmetricBand
+from ._linalg.public_operator import ConditionalOperator
 
 if TYPE_CHECKING:
     from . import baselines as baselines
     from . import datasets as datasets
     from . import plot as plot
-    from .estimators.conditional_mean import BlockwiseTapering, ConditionalMean
-    from .estimators.covariance import (
+    from ._estimators.conditional_mean import BlockwiseTapering, ConditionalMean
+    from ._estimators.covariance import (
         BandedCovariance,
         BandedPrecision,
         DualMLECovariance,
         RidgeCovariance,
         TaperedCovariance,
     )
-    from .estimators.inverse import InverseRegression
-    from .estimators.posterior import PosteriorCovariance, PosteriorRegressor
-    from .regions.region import PredictionRegion
+    from ._estimators.inverse import InverseRegression
+    from ._estimators.posterior import PosteriorCovariance, PosteriorRegressor
+    from ._fitting.region import PredictionRegion
 
 __version__ = "0.1.0"
 
 _LAZY = {
-    "BandedCovariance": "estimators.covariance",
-    "BandedPrecision": "estimators.covariance",
-    "BlockwiseTapering": "estimators.conditional_mean",
-    "ConditionalMean": "estimators.conditional_mean",
-    "DualMLECovariance": "estimators.covariance",
-    "InverseRegression": "estimators.inverse",
-    "PosteriorCovariance": "estimators.posterior",
-    "PosteriorRegressor": "estimators.posterior",
-    "PredictionRegion": "regions.region",
-    "RidgeCovariance": "estimators.covariance",
-    "TaperedCovariance": "estimators.covariance",
+    "BandedCovariance": "_estimators.covariance",
+    "BandedPrecision": "_estimators.covariance",
+    "BlockwiseTapering": "_estimators.conditional_mean",
+    "ConditionalMean": "_estimators.conditional_mean",
+    "DualMLECovariance": "_estimators.covariance",
+    "InverseRegression": "_estimators.inverse",
+    "PosteriorCovariance": "_estimators.posterior",
+    "PosteriorRegressor": "_estimators.posterior",
+    "PredictionRegion": "_fitting.region",
+    "RidgeCovariance": "_estimators.covariance",
+    "TaperedCovariance": "_estimators.covariance",
 }
 
 __all__ = [

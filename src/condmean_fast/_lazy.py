@@ -9,7 +9,7 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class lazy(cached_property):
-        """Python 3.11's `cached_property` holds one lock for all instances of a class."""
+        """Python 3.11's `cached_property` holds one lock for all instances."""
 
         def __get__(self, instance, owner=None):
             if instance is None:

@@ -9,7 +9,7 @@ from functools import cache
 from os import cpu_count
 from typing import Any, TypeVar
 
-from ._memory import slices
+from ._batches import even_slices
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -28,26 +28,44 @@ def _blas() -> Any:
 
 
 def thread_count(n_threads: int | None = None) -> int:
-    """`n_threads`, or as many as BLAS is allowed at this moment. Work inside a worker stays on that worker."""
+    """`n_threads`, or as many as BLAS is allowed at this moment.
+
+    Work inside a worker stays on that worker.
+    """
     if hasattr(_worker, "abandoned"):
         return 1
     if n_threads is None:
-        n_threads = min((library.num_threads for library in _blas().lib_controllers), default=cpu_count() or 1)
+        n_threads = min(
+            (library.num_threads for library in _blas().lib_controllers),
+            default=cpu_count() or 1,
+        )
     return min(n_threads, _MAX_THREADS)
 
 
-def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int | None = None) -> Iterator[Result]:
+def interruptible(items: Iterable[Task]) -> Iterator[Task]:
+    """The items, until the call that this worker serves fails or gets Ctrl-C."""
+    for item in items:
+        if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+            raise CancelledError
+        yield item
+
+
+def imap(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_threads: int | None = None,
+) -> Iterator[Result]:
     """Results in the order of the tasks, with few of them in memory at a time."""
     n_workers = min(thread_count(n_threads), len(tasks)) if len(tasks) > 1 else 1
     if n_workers == 1:
-        for task in tasks:
-            if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
-                raise CancelledError
-            yield function(task)
+        yield from map(function, interruptible(tasks))
         return
-    abandoned = threading.Event()  # stops the loops inside the workers, after an error or Ctrl-C
+    # Stops the loops inside the workers, after an error or Ctrl-C.
+    abandoned = threading.Event()
     # A pool lives for one call, because its threads would not survive a fork.
-    pool = ThreadPoolExecutor(n_workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    pool = ThreadPoolExecutor(
+        n_workers, initializer=lambda: setattr(_worker, "abandoned", abandoned)
+    )
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
@@ -61,23 +79,24 @@ def imap(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: i
         pool.shutdown(cancel_futures=True)
 
 
-def even_parts(total: int, step: int) -> list[slice]:
-    """An even number of equal ranges of at most `step`. They do not depend on the thread count, so no result does."""
-    count = -(-total // (2 * step)) * 2
-    return slices(total, -(-total // count))
-
-
-def fill_ranges(fill: Callable[[int, int], bool], total: int, step: int, n_threads: int | None = None) -> bool:
-    """Call a kernel on the `even_parts` of 0 to `total`, in threads, until one returns False."""
+def fill_ranges(
+    fill: Callable[[int, int], bool],
+    total: int,
+    step: int,
+    n_threads: int | None = None,
+) -> bool:
+    """Call a kernel on ranges of 0 to `total`, in threads, until it returns False."""
     if step >= total:
         return fill(0, total)
-    return all(imap(lambda part: fill(part.start, part.stop), even_parts(total, step), n_threads))
+    parts = even_slices(total, step)
+    return all(imap(lambda part: fill(part.start, part.stop), parts, n_threads))
 
 
 @contextmanager
 def threads_instead_of_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, and give the number that it was allowed, for our own workers to use."""
-    # The limit is process-wide, so a second caller must not save and later restore the first one's value.
+    """Hold BLAS to one thread, and yield its former number for our own workers."""
+    # The limit is process-wide, so a second caller must not save and later restore the
+    # first one's value.
     if thread_count() == 1 or not _blas_lock.acquire(blocking=False):
         yield 1
         return
@@ -90,11 +109,17 @@ def threads_instead_of_blas() -> Iterator[int]:
 
 
 def without_blas_threads(is_small: bool) -> AbstractContextManager[Any]:
-    """NumPy's and SciPy's BLAS each keep idle workers spinning, which stalls a short threaded call to the other."""
+    """Hold BLAS to one thread during a small job.
+
+    NumPy's and SciPy's BLAS each keep idle workers spinning, which stalls a short
+    threaded call to the other.
+    """
     return threads_instead_of_blas() if is_small else nullcontext()
 
 
-def with_progress(results: Iterable[Result], total: int, label: str, show: bool) -> Iterable[Result]:
+def with_progress(
+    results: Iterable[Result], total: int, label: str, show: bool
+) -> Iterable[Result]:
     if not show:
         return results
     from tqdm.auto import tqdm

@@ -1,8 +1,12 @@
-"""Checks of users' arguments. Each error names the argument, the cause and the remedy."""
+"""Checks of users' arguments.
+
+Each error names the argument, the cause and the remedy.
+"""
 
 import math
 import sys
 from collections.abc import Collection
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -18,6 +22,14 @@ class TooFewRows(ValueError):
     """More rows would make the call succeed."""
 
 
+class NotFinite(ArithmeticError):
+    """A result is NaN or infinite. A caller that knows the arguments finds out why."""
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def is_dask(value: object) -> bool:
     module = sys.modules.get("dask.array")
     return module is not None and isinstance(value, module.Array)
@@ -25,24 +37,40 @@ def is_dask(value: object) -> bool:
 
 def check_real_dtype(name: str, dtype: np.dtype) -> None:
     if dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: `{name}` is {dtype}. Pass its real part or its modulus.")
+        raise ValueError(
+            f"Complex data not supported: `{name}` is {dtype}. Pass its real part or "
+            "its modulus."
+        )
     if dtype.kind not in "biuf":
         what = "text" if dtype.kind in "SUT" else f"{dtype} values"
-        raise ValueError(f"`{name}` holds {what}, but must be numeric. Convert or drop those columns.")
+        raise ValueError(
+            f"`{name}` holds {what}, but must be numeric. Convert or drop those "
+            "columns."
+        )
 
 
 def _from_container(name: str, value: ArrayLike) -> Array:
-    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    pandas = sys.modules.get("pandas")
+    sparse = sys.modules.get("scipy.sparse")
     if pandas is not None and isinstance(value, pandas.DataFrame):
-        return value.to_numpy()  # NumPy's probing of a frame's attributes takes far longer
+        # NumPy's probing of a frame's attributes takes far longer.
+        return value.to_numpy()
     if sparse is not None and sparse.issparse(value):
-        raise ValueError(f"`{name}` is sparse, and sparse input is not supported. Pass `{name}.toarray()`.")
+        raise ValueError(
+            f"`{name}` is sparse, and sparse input is not supported. Pass "
+            f"`{name}.toarray()`."
+        )
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(f"`{name}` is a masked array with masked entries. Pass `{name}.filled(...)`.")
+        raise ValueError(
+            f"`{name}` is a masked array with masked entries. Pass "
+            f"`{name}.filled(...)`."
+        )
     try:
         return np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"`{name}` is not a rectangular array. Give every row the same length.") from error
+        raise ValueError(
+            f"`{name}` is not a rectangular array. Give every row the same length."
+        ) from error
 
 
 def _from_objects(name: str, array: Array) -> Array:
@@ -60,7 +88,10 @@ def _from_objects(name: str, array: Array) -> Array:
 
 
 def as_real(name: str, value: ArrayLike) -> Array:
-    """An array that the kernels can read in place. Ordinary numeric arrays are never copied."""
+    """An array that the kernels can read in place.
+
+    Ordinary numeric arrays are never copied.
+    """
     array = value if type(value) is np.ndarray else _from_container(name, value)
     dtype = array.dtype
     if dtype is FLOAT and array.flags.aligned:
@@ -88,33 +119,45 @@ def as_floats(name: str, value: ArrayLike) -> Array:
     return array
 
 
-def as_rows(name: str, value: ArrayLike, *, allow_vector: bool = False) -> Any:
-    """A 2-D NumPy or Dask array with at least one row and column. Its values are checked when they are read."""
-    if type(value) is not np.ndarray and is_dask(value):
-        check_real_dtype(name, value.dtype)
-        if any(math.isnan(size) for size in value.shape):
-            raise ValueError(f"`{name}` has chunks of unknown size. Call `{name}.compute_chunk_sizes()` first.")
-        array = value
-    else:
-        array = as_real(name, value)
-    if allow_vector and array.ndim == 1:
-        array = array[:, None]
+def as_array(name: str, value: ArrayLike) -> Any:
+    """`as_real`, but a Dask array stays lazy."""
+    if not is_dask(value):
+        return as_real(name, value)
+    check_real_dtype(name, value.dtype)
+    if any(math.isnan(size) for size in value.shape):
+        raise ValueError(
+            f"`{name}` has chunks of unknown size. Call "
+            f"`{name}.compute_chunk_sizes()` first."
+        )
+    return value
+
+
+def check_rows(name: str, array: Any, given: ArrayLike) -> None:
+    """Raise unless the array is 2-D, with at least one row and column."""
     if array.ndim != 2:
         raise ValueError(
-            f"`{name}` must be 2-D, with one row per observation, but has shape {array.shape}. "
-            f"Reshape your data, for instance with `{name}.reshape(1, -1)` for a single row."
+            f"`{name}` must be 2-D, with one row per observation, but has shape "
+            f"{array.shape}. Reshape your data, for instance with `{name}.reshape(1, "
+            "-1)` for a single row."
         )
     if array.shape[0] == 0:
-        raise ValueError(f"`{name}` has no rows (shape={array.shape}). Pass at least one.")
+        raise ValueError(
+            f"`{name}` has no rows (shape={array.shape}). Pass at least one."
+        )
     if array.shape[1] == 0:
-        raise ValueError(f"`{name}` has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
-    return array
+        raise ValueError(
+            f"`{name}` has 0 feature(s) (shape={array.shape}) while a minimum of 1 is "
+            "required."
+        )
 
 
 def check_row_count(name: str, count: int, least: int, purpose: str) -> None:
     if count < least:
         found = "one row (1 sample)" if count == 1 else f"{count} rows"
-        raise TooFewRows(f"`{name}` has {found}, but {purpose} needs at least {least} rows. Pass more rows.")
+        raise TooFewRows(
+            f"`{name}` has {found}, but {purpose} needs at least {least} rows. Pass "
+            "more rows."
+        )
 
 
 def is_finite(array: Array) -> bool:
@@ -123,7 +166,10 @@ def is_finite(array: Array) -> bool:
 
 
 def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> None:
-    """Raise at the first NaN or infinity. `origin` is the place of `array` in what the user passed."""
+    """Raise at the first NaN or infinity.
+
+    `origin` is the place of `array` in what the user passed.
+    """
     if array.dtype.kind != "f" or array.size == 0:
         return
     if array.dtype is FLOAT and array.flags.forc and is_finite(array):
@@ -144,20 +190,26 @@ def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> N
         raise ValueError(f"`{name}` contains {what} at {where}. Remove or impute it.")
 
 
-def raise_not_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> NoReturn:
+def raise_not_finite(
+    name: str, array: Array, origin: tuple[int, ...] = (0, 0)
+) -> NoReturn:
     """Explain a result that is not finite, from the argument that led to it."""
     check_finite(name, array, origin)
     raise_overflow(name)
 
 
 def raise_overflow(name: str) -> NoReturn:
-    raise ValueError(f"`{name}` has values so large that their products overflow. Rescale it.")
+    raise ValueError(
+        f"`{name}` has values so large that their products overflow. Rescale it."
+    )
 
 
 def as_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if type(value) is int and low <= value <= high:
         return value
-    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    whole = isinstance(value, Integral) or (
+        isinstance(value, Real) and float(value).is_integer()
+    )
     if isinstance(value, bool) or not whole or not low <= value <= high:
         allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"`{name}` must be an integer {allowed}, but is {value!r}.")
@@ -166,9 +218,14 @@ def as_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def as_number(name: str, value: Any, *, positive: bool) -> float:
     """A finite number that is positive, or else at least zero."""
-    real = type(value) in (float, int) or (isinstance(value, Real) and not isinstance(value, bool))
+    real = type(value) in (float, int) or (
+        isinstance(value, Real) and not isinstance(value, bool)
+    )
     if not (real and 0 <= value < math.inf) or (positive and value == 0):
-        raise ValueError(f"`{name}` must be a {'positive' if positive else 'non-negative'} number, but is {value!r}.")
+        raise ValueError(
+            f"`{name}` must be a {'positive' if positive else 'non-negative'} number, "
+            f"but is {value!r}."
+        )
     return float(value)
 
 
@@ -180,13 +237,19 @@ def as_flag(name: str, value: Any) -> bool:
 
 def as_level(level: Any) -> float:
     if not (isinstance(level, (float, Real)) and 0 < level < 1):  # type: ignore[operator]
-        raise ValueError(f"`level` must lie strictly between 0 and 1, but is {level!r}. For 95%, pass 0.95.")
+        raise ValueError(
+            f"`level` must lie strictly between 0 and 1, but is {level!r}. For 95%, "
+            "pass 0.95."
+        )
     return float(level)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+        raise ValueError(
+            f"`{name}` must be one of {', '.join(map(repr, choices))}, but is "
+            f"{value!r}."
+        )
 
 
 def as_generator(random_state: Seed) -> "np.random.Generator":
@@ -195,3 +258,9 @@ def as_generator(random_state: Seed) -> "np.random.Generator":
     if random_state is None or isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state)
     return np.random.default_rng(as_integer("random_state", random_state, 0))
+
+
+as_count = partial(as_integer, low=0)
+as_positive_count = partial(as_integer, low=1)
+as_positive = partial(as_number, positive=True)
+as_non_negative = partial(as_number, positive=False)

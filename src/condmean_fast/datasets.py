@@ -6,22 +6,31 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, linalg, optimize
 
+from ._batches import batches
+from ._functions.inversion import invert_regression
 from ._lazy import lazy
-from ._memory import BATCH_BYTES, require_floats, slices
+from ._linalg.public_matrix import StructuredMatrix
+from ._memory import require_floats
 from ._typing import Array, Seed
 from ._validation import as_generator, as_integer, as_number
-from .linalg.public_matrix import StructuredMatrix
-from .models.inversion import invert_regression
 
-__all__ = ["BandableTruth", "InverseRegressionTruth", "make_bandable", "make_inverse_regression"]
+__all__ = [
+    "BandableTruth",
+    "InverseRegressionTruth",
+    "make_bandable",
+    "make_inverse_regression",
+]
 
-# Beyond this order the least eigenvalue is extrapolated, as its distance from the limit falls with 1 / p².
+# Beyond this order the least eigenvalue is extrapolated, as its distance from the limit
+# falls with 1 / p².
 _EXACT_ORDER = 2000
 
 
 @dataclass(frozen=True)
 class BandableTruth:
-    """The parameters behind `make_bandable`. The dense ones are built on first use, and cost O(p²) memory.
+    """The parameters behind `make_bandable`.
+
+    The dense ones are built on first use, and cost O(p²) memory.
 
     Attributes
     ----------
@@ -36,7 +45,11 @@ class BandableTruth:
     @lazy
     def covariance(self) -> Array:
         """Σ₀, shape (p, p)."""
-        require_floats(3 * len(self.autocovariance) ** 2, "The true covariance", "Use `autocovariance`.")
+        require_floats(
+            3 * len(self.autocovariance) ** 2,
+            "The true covariance",
+            "Use `autocovariance`.",
+        )
         return linalg.toeplitz(self.autocovariance)
 
     @lazy
@@ -48,7 +61,10 @@ class BandableTruth:
     @lazy
     def residual_covariance(self) -> Array:
         """The covariance of Y given X, shape (q, q)."""
-        return self.covariance[self.p0 :, self.p0 :] - self.coef @ self.covariance[: self.p0, self.p0 :]
+        return (
+            self.covariance[self.p0 :, self.p0 :]
+            - self.coef @ self.covariance[: self.p0, self.p0 :]
+        )
 
 
 def make_bandable(
@@ -63,8 +79,8 @@ def make_bandable(
 ) -> tuple[Array, Array, BandableTruth]:
     """Gaussian rows from the design of Lee, Lee and Lee, in O(n p log p).
 
-    The covariance at lag d > 0 is `rho * d ** -(alpha + 1)`, and the variance makes the least eigenvalue
-    `min_eigenvalue`.
+    The covariance at lag d > 0 is `rho * d ** -(alpha + 1)`, and the variance makes the
+    least eigenvalue `min_eigenvalue`.
 
     Parameters
     ----------
@@ -89,25 +105,32 @@ def make_bandable(
     >>> X.shape, Y.shape, truth.coef.shape
     ((20, 40), (20, 10), (10, 40))
     """
-    n, p = as_integer("n", n, 1), as_integer("p", p, 2)
+    n = as_integer("n", n, 1)
+    p = as_integer("p", p, 2)
     p0 = int(0.8 * p) if p0 is None else as_integer("p0", p0, 1, p - 1)
-    alpha, rho = as_number("alpha", alpha, positive=True), as_number("rho", rho, positive=False)
-    floor, rng = as_number("min_eigenvalue", min_eigenvalue, positive=True), as_generator(random_state)
+    alpha = as_number("alpha", alpha, positive=True)
+    rho = as_number("rho", rho, positive=False)
+    floor = as_number("min_eigenvalue", min_eigenvalue, positive=True)
+    rng = as_generator(random_state)
     require_floats(n * p, "The sample", "Pass a smaller `n` or `p`.")
 
     half = fft.next_fast_len(max(p, 1024), real=True)
     lags = np.r_[0.0, rho * np.arange(1.0, half + 1) ** -(alpha + 1)]
     lags[0] = floor - rho * _least_eigenvalue(alpha, p)
     truth = BandableTruth(lags[:p].copy(), p0)
-    # A circulant matrix that has the covariance as its corner is sampled exactly by one transform.
+    # A circulant matrix that has the covariance as its corner is sampled exactly by one
+    # transform.
     spectrum = fft.dct(lags, type=1)
     if spectrum.min() < 0:
         rows = rng.standard_normal((n, p)) @ linalg.cholesky(truth.covariance)
         return rows[:, :p0], rows[:, p0:], truth
-    amplitudes, rows = np.sqrt(spectrum * half), np.empty((n, p))
+    amplitudes = np.sqrt(spectrum * half)
+    rows = np.empty((n, p))
     amplitudes[[0, -1]] *= np.sqrt(2)
-    for part in slices(n, BATCH_BYTES // (16 * half)):
-        noise = rng.standard_normal((part.stop - part.start, 2 * half + 2)).view(np.complex128)
+    for part in batches(n, 2 * half):
+        noise = rng.standard_normal((part.stop - part.start, 2 * half + 2)).view(
+            np.complex128
+        )
         rows[part] = fft.irfft(noise * amplitudes)[:, :p]
     return rows[:, :p0], rows[:, p0:], truth
 
@@ -118,7 +141,8 @@ def _least_eigenvalue(alpha: float, p: int) -> float:
     if p <= _EXACT_ORDER:
         matrix = linalg.toeplitz(np.r_[0, np.arange(1.0, p) ** -(alpha + 1)])
         return linalg.eigvalsh(matrix, subset_by_index=[0, 0])[0]
-    coarse, fine = _least_eigenvalue(alpha, 250), _least_eigenvalue(alpha, 500)
+    coarse = _least_eigenvalue(alpha, 250)
+    fine = _least_eigenvalue(alpha, 500)
     return fine - (coarse - fine) / 3 * (1 - (500 / p) ** 2)
 
 
@@ -156,16 +180,19 @@ def make_inverse_regression(
     snr: float | None = None,
     random_state: Seed = None,
 ) -> tuple[Array, Array, InverseRegressionTruth]:
-    """Rows x = A y + e with unit noise, from the design of Devijver and Perthame, in O(n D L).
+    """Rows x = A y + e with unit noise, from the design of Devijver and Perthame.
+
+    It costs O(n D L).
 
     Parameters
     ----------
     n, n_features, n_targets : int
         N, D and L.
     case : {1, 2, 3}, default=1
-        In cases 1 and 2, a tenth of each column of A is U(-2, 2) and the rest is zero. In case 3 all of A is
-        U(-0.5, 0.5). The targets are independent in case 1. Otherwise they have unit variance, of which one common
-        factor explains 70% to 90%.
+        In cases 1 and 2, a tenth of each column of A is U(-2, 2) and the rest is zero.
+        In case 3 all of A is U(-0.5, 0.5). The targets are independent in case 1.
+        Otherwise they have unit variance, of which one common factor explains 70% to
+        90%.
     snr : float, optional
         Scale A so that tr(A* Γ* A*ᵀ) / tr(Σ*) is this.
     random_state : int, Generator, RandomState or None
@@ -183,35 +210,53 @@ def make_inverse_regression(
     >>> X.shape, round(truth.snr, 6)
     ((50, 100), 7.5)
     """
-    n, d, size = as_integer("n", n, 1), as_integer("n_features", n_features, 1), as_integer("n_targets", n_targets, 1)
-    case, rng = as_integer("case", case, 1, 3), as_generator(random_state)
+    n = as_integer("n", n, 1)
+    d = as_integer("n_features", n_features, 1)
+    size = as_integer("n_targets", n_targets, 1)
+    case = as_integer("case", case, 1, 3)
+    rng = as_generator(random_state)
     require_floats(n * d, "The sample", "Pass a smaller `n` or `n_features`.")
     if case == 3:
         slopes = rng.uniform(-0.5, 0.5, (d, size))
     else:
-        is_active = np.repeat(np.arange(d)[:, None] < max(round(d / 10), 1), size, axis=1)
+        is_active = np.repeat(
+            np.arange(d)[:, None] < max(round(d / 10), 1), size, axis=1
+        )
         slopes = rng.uniform(-2, 2, (d, size)) * rng.permuted(is_active, axis=0)
     targets = np.eye(size)
     if case > 1:
         loadings = np.sqrt(rng.uniform(0.7, 0.9, size))
         targets = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
     if snr is not None:
-        slopes *= _scale_for(as_number("snr", snr, positive=True), slopes.T @ slopes, targets)
+        slopes *= _scale_for(
+            as_number("snr", snr, positive=True), slopes.T @ slopes, targets
+        )
 
     Y = rng.standard_normal((n, size)) @ linalg.cholesky(targets)
     X = rng.standard_normal((n, d))
-    for part in slices(n, BATCH_BYTES // (8 * d)):
+    for part in batches(n, d):
         X[part] += Y[part] @ slopes.T
     coef, features, residual = invert_regression(slopes, targets, np.ones(d))
     ratio = float(np.trace(targets) / np.trace(residual) - 1)
-    return X, Y, InverseRegressionTruth(slopes, targets, np.ones(d), coef, features, residual, ratio)
+    return (
+        X,
+        Y,
+        InverseRegressionTruth(
+            slopes, targets, np.ones(d), coef, features, residual, ratio
+        ),
+    )
 
 
 def _scale_for(snr: float, signal: Array, targets: Array) -> float:
     def gap(log_scale: float) -> float:
-        residual = np.linalg.inv(np.linalg.inv(targets) + np.exp(2 * log_scale) * signal)
+        residual = np.linalg.inv(
+            np.linalg.inv(targets) + np.exp(2 * log_scale) * signal
+        )
         return np.trace(targets) / np.trace(residual) - 1 - snr
 
     if gap(-30) > 0 or gap(12) < 0:
-        raise ValueError(f"`snr` of {snr} cannot be reached with these slopes. Pass more features or a lower `snr`.")
+        raise ValueError(
+            f"`snr` of {snr} cannot be reached with these slopes. Pass more features "
+            "or a lower `snr`."
+        )
     return np.exp(optimize.brentq(gap, -30, 12))

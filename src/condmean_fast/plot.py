@@ -1,6 +1,7 @@
-"""Plots of bands, operators, searches and regions. Each draws on `ax`, or on new axes, and returns them.
+"""Plots of bands, operators, searches and regions.
 
-They need matplotlib, which the `plot` extra installs.
+Each draws on `ax`, or on new axes, and returns them. They need matplotlib, which the
+`plot` extra installs.
 """
 
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ._fitting.region import new_axes
+from ._linalg.public_matrix import SymmetricBand
+from ._linalg.public_operator import ConditionalOperator
 from ._typing import Array, ArrayLike
 from ._validation import as_floats, as_integer, check_choice
-from .linalg.public_matrix import SymmetricBand
-from .linalg.public_operator import ConditionalOperator
-from .regions.region import new_axes
 
 __all__ = ["band", "coverage", "forecast", "operator", "tuning_curve"]
 
@@ -21,7 +22,9 @@ _MOST_PIXELS = 2000
 
 
 def band(cov: SymmetricBand, ax: Any = None) -> Any:
-    """A band as an image of lag against position, in O(p bandwidth). Over 2,000 columns are averaged in runs.
+    """A band as an image of lag against position, in O(p bandwidth).
+
+    Over 2,000 columns are averaged in runs.
 
     Examples
     --------
@@ -30,35 +33,65 @@ def band(cov: SymmetricBand, ax: Any = None) -> Any:
     'Lag'
     """
     if not isinstance(cov, SymmetricBand):
-        raise TypeError(f"`cov` must be a SymmetricBand, not {type(cov).__name__}. See `SymmetricBand.from_dense`.")
+        raise TypeError(
+            f"`cov` must be a SymmetricBand, not {type(cov).__name__}. See "
+            "`SymmetricBand.from_dense`."
+        )
     width, p = cov.ab.shape
     starts = np.arange(0, p, -(-p // _MOST_PIXELS))
-    counts = np.clip(p - np.arange(width)[:, None] - starts, 0, np.diff(starts, append=p))
-    means = np.ma.masked_where(counts == 0, np.add.reduceat(cov.ab, starts, axis=1) / np.maximum(counts, 1))
-    return _image(means, (-0.5, p - 0.5, width - 0.5, -0.5), "Variable", "Lag", "Covariance", ax)
+    counts = np.clip(
+        p - np.arange(width)[:, None] - starts, 0, np.diff(starts, append=p)
+    )
+    means = np.ma.masked_where(
+        counts == 0, np.add.reduceat(cov.ab, starts, axis=1) / np.maximum(counts, 1)
+    )
+    return _image(
+        means, (-0.5, p - 0.5, width - 0.5, -0.5), "Variable", "Lag", "Covariance", ax
+    )
 
 
-def operator(op: ConditionalOperator, ax: Any = None, *, n_responses: int = 20, n_covariates: int = 40) -> Any:
-    """The corner of an operator (q, p0) that joins the last covariates to the first responses.
+def operator(
+    op: ConditionalOperator,
+    ax: Any = None,
+    *,
+    n_responses: int = 20,
+    n_covariates: int = 40,
+) -> Any:
+    """The corner of an operator that joins the last covariates to the first responses.
 
     It costs `n_covariates` products with the operator.
     """
     if not isinstance(op, ConditionalOperator):
-        raise TypeError(f"`op` must be a ConditionalOperator, not {type(op).__name__}. Pass `model.operator_`.")
+        raise TypeError(
+            f"`op` must be a ConditionalOperator, not {type(op).__name__}. Pass "
+            "`model.operator_`."
+        )
     q, p0 = op.shape
-    rows, columns = (
-        min(as_integer("n_responses", n_responses, 1), q),
-        min(as_integer("n_covariates", n_covariates, 1), p0),
-    )
+    rows = min(as_integer("n_responses", n_responses, 1), q)
+    columns = min(as_integer("n_covariates", n_covariates, 1), p0)
     corner = (op @ np.eye(p0, columns, columns - p0))[:rows]
     extent = (p0 - columns - 0.5, p0 - 0.5, rows - 0.5, -0.5)
     return _image(corner, extent, "Covariate", "Response", "Coefficient", ax)
 
 
-def _image(values: Array, extent: tuple[float, ...], across: str, down: str, label: str, ax: Any) -> Any:
-    ax, limit = ax or new_axes(), np.abs(values).max() or 1
+def _image(
+    values: Array,
+    extent: tuple[float, ...],
+    across: str,
+    down: str,
+    label: str,
+    ax: Any,
+) -> Any:
+    ax = ax or new_axes()
+    limit = np.abs(values).max() or 1
     image = ax.imshow(
-        values, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent, aspect="auto", interpolation="none"
+        values,
+        cmap="RdBu_r",
+        vmin=-limit,
+        vmax=limit,
+        extent=extent,
+        aspect="auto",
+        interpolation="none",
     )
     ax.figure.colorbar(image, ax=ax, label=label)
     ax.locator_params(integer=True)
@@ -67,44 +100,91 @@ def _image(values: Array, extent: tuple[float, ...], across: str, down: str, lab
 
 
 def tuning_curve(model: Any, parameter: str = "k", ax: Any = None) -> Any:
-    """A fitted search's best held-out score at each value of `parameter`, one line for each structure."""
+    """A fitted search's best held-out score at each value of `parameter`.
+
+    Each structure gets its own line.
+    """
     if not hasattr(model, "cv_results_"):
-        raise ValueError("`model` has no `cv_results_`. Fit it with a `cv` and a parameter to search.")
-    grid, scores = model.cv_results_["params"], model.cv_results_["mean_test_score"]
-    check_choice("parameter", parameter, sorted({name for row in grid for name in row if isinstance(row[name], Real)}))
+        raise ValueError(
+            "`model` has no `cv_results_`. Fit it with a `cv` and a parameter to "
+            "search."
+        )
+    grid = model.cv_results_["params"]
+    scores = model.cv_results_["mean_test_score"]
+    check_choice(
+        "parameter",
+        parameter,
+        sorted({name for row in grid for name in row if isinstance(row[name], Real)}),
+    )
     curves: dict[str, dict[float, float]] = {}
     for params, score in zip(grid, scores, strict=True):
         if parameter in params:
             structure = params.get("covariance") or params.get("noise") or ""
-            curve = curves.setdefault(structure + " with factors" * bool(params.get("n_factors")), {})
+            curve = curves.setdefault(
+                structure + " with factors" * bool(params.get("n_factors")), {}
+            )
             curve[params[parameter]] = max(score, curve.get(params[parameter], -np.inf))
     ax = ax or new_axes()
     for structure, curve in curves.items():
-        ax.plot(*zip(*sorted(curve.items()), strict=True), "o-", label=structure.strip())
+        ax.plot(
+            *zip(*sorted(curve.items()), strict=True), "o-", label=structure.strip()
+        )
     values = [value for curve in curves.values() for value in curve]
-    ax.set(xlabel=parameter, ylabel="Held-out score", xscale="log" if max(values) > 20 * min(values) > 0 else "linear")
+    ax.set(
+        xlabel=parameter,
+        ylabel="Held-out score",
+        xscale="log" if max(values) > 20 * min(values) > 0 else "linear",
+    )
     if len(curves) > 1:
         ax.legend()
     return ax
 
 
-def forecast(model: Any, x: ArrayLike, y: ArrayLike = None, ax: Any = None, *, level: float = 0.9) -> Any:
-    """One curve `x` (p0,) and its forecast with pointwise and simultaneous bands, beside the outcome `y` (q,)."""
-    row = x.to_frame().T if hasattr(x, "to_frame") else x if np.ndim(x) == 2 else np.reshape(x, (1, -1))
+def forecast(
+    model: Any, x: ArrayLike, y: ArrayLike = None, ax: Any = None, *, level: float = 0.9
+) -> Any:
+    """One curve `x` (p0,) and its forecast, beside the outcome `y` (q,).
+
+    The forecast has pointwise and simultaneous bands.
+    """
+    row = (
+        x.to_frame().T
+        if hasattr(x, "to_frame")
+        else x
+        if np.ndim(x) == 2
+        else np.reshape(x, (1, -1))
+    )
     if len(row) != 1:
         raise ValueError(f"`x` must be one row, but has {len(row)}.")
-    known, predicted = np.ravel(row), np.ravel(model.predict(row))
+    known = np.ravel(row)
+    predicted = np.ravel(model.predict(row))
     later = len(known) + np.arange(len(predicted))
     ax = ax or new_axes()
     ax.plot(known, color="black", label="Observed")
-    for simultaneous, alpha, name in ((True, 0.15, "simultaneous"), (False, 0.3, "pointwise")):
-        lower, upper = map(np.ravel, model.predict_interval(row, level, simultaneous=simultaneous))
-        ax.fill_between(later, lower, upper, color="C0", alpha=alpha, linewidth=0, label=f"{100 * level:g}% {name}")
+    for simultaneous, alpha, name in (
+        (True, 0.15, "simultaneous"),
+        (False, 0.3, "pointwise"),
+    ):
+        lower, upper = map(
+            np.ravel, model.predict_interval(row, level, simultaneous=simultaneous)
+        )
+        ax.fill_between(
+            later,
+            lower,
+            upper,
+            color="C0",
+            alpha=alpha,
+            linewidth=0,
+            label=f"{100 * level:g}% {name}",
+        )
     ax.plot(later, predicted, color="C0", label="Forecast")
     if y is not None:
         outcome = as_floats("y", y).ravel()
         if outcome.shape != predicted.shape:
-            raise ValueError(f"`y` must hold the {len(predicted)} responses of one row, but has {len(outcome)}.")
+            raise ValueError(
+                f"`y` must hold the {len(predicted)} responses of one row, but has "
+                f"{len(outcome)}."
+            )
         ax.plot(later, outcome, ".", color="black", label="Outcome")
     ax.set(xlabel="Position")
     ax.legend()
@@ -120,9 +200,12 @@ def coverage(
     levels: Sequence[float] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
     method: str = "calibrated",
 ) -> Any:
-    """Nominal against actual coverage of regions and intervals on fresh rows `X` (n, p0) and `Y` (n, q)."""
+    """Nominal against actual coverage, on fresh rows `X` (n, p0) and `Y` (n, q)."""
     observed = as_floats("Y", Y)
-    joint = [model.predict_region(X, level, method=method).contains(observed).mean() for level in levels]
+    joint = [
+        model.predict_region(X, level, method=method).contains(observed).mean()
+        for level in levels
+    ]
     pointwise = []
     for level in levels:
         lower, upper = model.predict_interval(X, level, method=method)

@@ -9,7 +9,9 @@ from condmean_fast import baselines
 
 def fit(name, estimator, **params):
     case = oracles.peer(f"rrpack-{name}")
-    return estimator(fit_intercept=False, cv=False, **params).fit(*case["inputs"].values()), case["outputs"]
+    return estimator(fit_intercept=False, cv=False, **params).fit(
+        *case["inputs"].values()
+    ), case["outputs"]
 
 
 def test_reduced_rank():
@@ -28,5 +30,6 @@ def test_reduced_rank():
 )
 def test_sparse_factors(name, estimator, params):
     model, theirs = fit(name, estimator, rank=2, **params)
-    assert_close(model.coef_.T, theirs["coef"], 1e-4)  # a hundred times the solver's tolerance
+    # A hundred times the solver's tolerance.
+    assert_close(model.coef_.T, theirs["coef"], 1e-4)
     assert model.objective_ == pytest.approx(theirs["objective"], rel=1e-6)

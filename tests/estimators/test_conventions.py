@@ -22,7 +22,11 @@ REGRESSORS = [
     cm.ConditionalMean(),
     cm.BlockwiseTapering(),
     cm.InverseRegression(),
-    cm.PosteriorRegressor(cm.ConditionalMean(cm.TaperedCovariance([2, 6], 0.1)), n_draws=16, random_state=0),
+    cm.PosteriorRegressor(
+        cm.ConditionalMean(cm.TaperedCovariance([2, 6], 0.1)),
+        n_draws=16,
+        random_state=0,
+    ),
     baselines.LeastSquares(),
     baselines.BootstrapLasso(),
     baselines.ReducedRank(),
@@ -61,7 +65,8 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("model", REGRESSORS)
 def test_what_every_regressor_promises(rows, model):
     X, Y = rows
-    X[:, 7], Y[:, 1] = 0.1, 0.3
+    X[:, 7] = 0.1
+    Y[:, 1] = 0.3
     X.flags.writeable = Y.flags.writeable = False
     model = clone(model).fit(X, Y)
     expected = model.predict_interval(X, 0.9, simultaneous=True)
@@ -75,9 +80,9 @@ def test_what_every_regressor_promises(rows, model):
     for call in (lambda: model.fit(holed[:, 1:], Y), lambda: model.predict(holed)):
         with pytest.raises(ValueError, match=r"`X` contains NaN at row 7, column [78]"):
             call()
-    with pytest.raises(ValueError, match="`Y` contains infinity at row 0"):
+    with pytest.raises(ValueError, match="`y` contains infinity at row 0"):
         model.fit(X, Y * np.inf)
-    with pytest.raises(ValueError, match="60 rows, but `Y` has 59"):
+    with pytest.raises(ValueError, match="60 rows, but `y` has 59"):
         model.fit(X, Y[1:])
     for kept in (model, pickle.loads(pickle.dumps(model))):
         assert_close(kept.predict_interval(X, 0.9, simultaneous=True), expected, 0)
@@ -86,14 +91,18 @@ def test_what_every_regressor_promises(rows, model):
 @pytest.mark.parametrize("model", REGRESSORS[:5])
 def test_results_do_not_depend_on_units_or_layout(rng, rows, model):
     X, Y = rows
-    expected, units = np.array(clone(model).fit(X, Y).predict_interval(X)), 10 ** rng.uniform(-8, 8, 12)
-    scaled = clone(model).fit(np.asfortranarray(X * units[:9]), (Y * units[9:]).tolist())
+    expected = np.array(clone(model).fit(X, Y).predict_interval(X))
+    units = 10 ** rng.uniform(-8, 8, 12)
+    scaled = clone(model).fit(
+        np.asfortranarray(X * units[:9]), (Y * units[9:]).tolist()
+    )
     assert_close(scaled.predict_interval(X * units[:9]) / units[9:], expected, 1e-6)
 
 
 @pytest.mark.parametrize("model", REGRESSORS)
 def test_frames_keep_their_names(rows, model):
-    X, Y = pd.DataFrame(rows[0], columns=list("abcdefghi")), pd.DataFrame(rows[1], columns=list("xyz"))
+    X = pd.DataFrame(rows[0], columns=list("abcdefghi"))
+    Y = pd.DataFrame(rows[1], columns=list("xyz"))
     model = clone(model).fit(X, Y)
     assert list(model.feature_names_in_) == list("abcdefghi")
     for call in (model.predict, model.predict_region):
@@ -106,9 +115,15 @@ def test_frames_keep_their_names(rows, model):
 def test_pipelines_and_grid_searches_in_worker_processes(rows):
     steps = [cm.ConditionalMean(cm.TaperedCovariance(3, 0.1)), *REGRESSORS[1:]]
     search = GridSearchCV(
-        make_pipeline(StandardScaler(), steps[0]), {"conditionalmean": steps}, cv=2, error_score="raise"
+        make_pipeline(StandardScaler(), steps[0]),
+        {"conditionalmean": steps},
+        cv=2,
+        error_score="raise",
     )
-    scores = [clone(search).set_params(n_jobs=jobs).fit(*rows).cv_results_["mean_test_score"] for jobs in (1, 2)]
+    scores = [
+        clone(search).set_params(n_jobs=jobs).fit(*rows).cv_results_["mean_test_score"]
+        for jobs in (1, 2)
+    ]
     assert_close(*scores)
 
 
@@ -127,15 +142,25 @@ def test_chunks_of_any_size_equal_one_fit(rows, model):
     resumed = clone(model).fit(X[:40], Y[:40]).partial_fit(X[40:], Y[40:])
     assert_close(resumed.coef_, expected.coef_, 1e-7)
     assert not hasattr(resumed, "cv_residuals_")
-    with pytest.raises(ValueError, match="other columns"):
+    with pytest.raises(ValueError, match="same columns"):
         resumed.partial_fit(X, Y[:, :2])
 
 
 def test_partial_fit_exists_only_for_fixed_mergeable_models(rows):
-    for model in (*REGRESSORS, cm.TaperedCovariance(3, 0.1, n_factors=1), cm.RidgeCovariance(1), cm.BandedPrecision(2)):
+    for model in (
+        *REGRESSORS,
+        cm.TaperedCovariance(3, 0.1, n_factors=1),
+        cm.RidgeCovariance(1),
+        cm.BandedPrecision(2),
+    ):
         assert not hasattr(model, "partial_fit")
-    streamed = cm.BandedPrecision(2, 0.1).partial_fit(rows[0][:1]).partial_fit(rows[0][1:])
-    assert_close(streamed.covariance_.to_dense(), cm.BandedPrecision(2, 0.1).fit(rows[0]).covariance_.to_dense())
+    streamed = (
+        cm.BandedPrecision(2, 0.1).partial_fit(rows[0][:1]).partial_fit(rows[0][1:])
+    )
+    assert_close(
+        streamed.covariance_.to_dense(),
+        cm.BandedPrecision(2, 0.1).fit(rows[0]).covariance_.to_dense(),
+    )
 
 
 def test_a_large_coef_names_the_compact_form():
@@ -147,18 +172,26 @@ def test_a_large_coef_names_the_compact_form():
 @pytest.mark.parametrize("q", [1, 6])
 def test_score_is_scikit_learns(rng, q):
     X, Y = oracles.spectra(rng, 40, 12, q)
-    model, weights = cm.InverseRegression("diagonal").fit(X, Y.squeeze()), rng.random(40)
+    model = cm.InverseRegression("diagonal").fit(X, Y.squeeze())
+    weights = rng.random(40)
     for observed in (Y, Y.astype("f4"), Y + 1e6, np.where(np.arange(q) == 0, 2.0, Y)):
         observed = observed.squeeze()
-        assert model.score(X, observed) == pytest.approx(r2_score(observed.astype(float), model.predict(X)))
-    assert model.score(X, Y, weights) == pytest.approx(r2_score(Y, model.predict(X), sample_weight=weights))
+        assert model.score(X, observed) == pytest.approx(
+            r2_score(observed.astype(float), model.predict(X))
+        )
+    assert model.score(X, Y, weights) == pytest.approx(
+        r2_score(Y, model.predict(X), sample_weight=weights)
+    )
 
 
 def test_column_names_follow_the_latest_fit(rng):
     X, Y = oracles.spectra(rng, 30, 4, 2)
-    frame, model = pd.DataFrame(X, columns=list("abcd")), cm.InverseRegression("diagonal")
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = cm.InverseRegression("diagonal")
     assert model.fit(frame, Y).feature_names_in_.tolist() == list("abcd")
-    assert_close(model.predict(pd.DataFrame(X, columns=list("abcd"))), model.predict(frame))
+    assert_close(
+        model.predict(pd.DataFrame(X, columns=list("abcd"))), model.predict(frame)
+    )
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[list("abdc")])
     with pytest.warns(UserWarning, match="fitted with feature names"):
@@ -173,7 +206,13 @@ def test_widths_follow_the_level_and_the_latest_calibration(rng):
     model = cm.InverseRegression("diagonal").fit(X, Y)
     asked = [(0.9, False), (0.5, False), (0.5, True), (0.9, False)]
     for level, simultaneous in asked:
-        expected = clone(model).fit(X, Y).predict_interval(X, level, simultaneous=simultaneous)
-        assert_close(model.predict_interval(X, level, simultaneous=simultaneous), expected)
-    lower, upper = model.calibrate(residuals=np.full((20, 2), 3.0)).predict_interval(X, 0.9)
+        expected = (
+            clone(model).fit(X, Y).predict_interval(X, level, simultaneous=simultaneous)
+        )
+        assert_close(
+            model.predict_interval(X, level, simultaneous=simultaneous), expected
+        )
+    lower, upper = model.calibrate(residuals=np.full((20, 2), 3.0)).predict_interval(
+        X, 0.9
+    )
     assert_close(upper - lower, np.full(Y.shape, 6.0))

@@ -31,7 +31,11 @@ def test_concurrent_fits_agree_and_restore_the_blas_limit(rng):
     Z = curves(rng, 120, 3000)
 
     def fit(_):
-        return cm.ConditionalMean(cm.TaperedCovariance([3, 30], 0.2), cv=10).fit(Z[:, :-5], Z[:, -5:]).coef_
+        return (
+            cm.ConditionalMean(cm.TaperedCovariance([3, 30], 0.2), cv=10)
+            .fit(Z[:, :-5], Z[:, -5:])
+            .coef_
+        )
 
     with threadpool_limits(1):
         expected = fit(0)
@@ -58,7 +62,8 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 @posix
 def test_an_interrupt_stops_a_long_fit_and_keeps_the_model(python):
-    # Left alone the second fit would take hours, so reaching the end shows that it stopped.
+    # Left alone the second fit would take hours, so reaching the end shows that it
+    # stopped.
     code = """
 import os, signal, threading, numpy as np, condmean_fast as cm
 signal.signal(signal.SIGINT, signal.default_int_handler)

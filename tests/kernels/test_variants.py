@@ -7,14 +7,27 @@ from condmean_fast import _kernels
 TESTS = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("variant", [name for name in _kernels.runnable_variants() if name != _kernels.variant])
+@pytest.mark.parametrize(
+    "variant",
+    [name for name in _kernels.runnable_variants() if name != _kernels.variant],
+)
 def test_each_other_build_passes_the_numerical_tests(python, variant):
     show = "from condmean_fast._kernels import kernels; print(kernels.__name__)"
     assert python("-c", show, CONDMEAN_FAST_KERNELS=variant).strip().endswith(variant)
-    paths = ["linalg", "moments/test_covariance.py", "models", "posterior/test_samplers.py", "baselines/test_peers.py"]
+    paths = [
+        "linalg",
+        "moments/test_covariance.py",
+        "models",
+        "posterior/test_samplers.py",
+        "baselines/test_peers.py",
+    ]
     options = ["-q", "-x", "-p", "no:cacheprovider"]
     assert "passed" in python(
-        "-m", "pytest", *options, *(TESTS / path for path in paths), CONDMEAN_FAST_KERNELS=variant
+        "-m",
+        "pytest",
+        *options,
+        *(TESTS / path for path in paths),
+        CONDMEAN_FAST_KERNELS=variant,
     )
 
 

@@ -9,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 import condmean_fast as cm
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and RLIMIT_DATA")
+linux = pytest.mark.skipif(
+    sys.platform != "linux", reason="needs sparse files and RLIMIT_DATA"
+)
 
 
 def peak_bytes(call):
@@ -29,7 +31,8 @@ n, p = 2**15 + 8, 2**16
 Z = np.lib.format.open_memmap("rows.npy", "w+", "i1", (n, p))
 Z[-4:, -3:] = [1, 2, 3]
 del Z
-Z, fit = np.load("rows.npy", mmap_mode="r"), cm.ConditionalMean(cm.BandedCovariance(2, 0.1), cv=False).fit
+Z = np.load("rows.npy", mmap_mode="r")
+fit = cm.ConditionalMean(cm.BandedCovariance(2, 0.1), cv=False).fit
 resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
 assert Z.size > 2**31
 assert np.allclose(cm.banded_covariance(Z, 2).ab[:, -3] * n / (4 - 16 / n), [1, 2, 3])
@@ -45,14 +48,22 @@ except MemoryError as error:
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_the_rows_are_not_copied(rng, dtype):
     Z = rng.standard_normal((1000, 4000)).astype(dtype)
-    X, Y = Z[:, :-2], Z[:, -2:]
-    tapering, inverse = cm.ConditionalMean(cm.TaperedCovariance(5, 0.1), cv=False), cm.InverseRegression("diagonal")
-    for call in (lambda: cm.banded_covariance(Z, 8), lambda: tapering.fit(X, Y), lambda: inverse.fit(X, Y).predict(X)):
+    X = Z[:, :-2]
+    Y = Z[:, -2:]
+    tapering = cm.ConditionalMean(cm.TaperedCovariance(5, 0.1), cv=False)
+    inverse = cm.InverseRegression("diagonal")
+    for call in (
+        lambda: cm.banded_covariance(Z, 8),
+        lambda: tapering.fit(X, Y),
+        lambda: inverse.fit(X, Y).predict(X),
+    ):
         call()
         assert peak_bytes(call) < 0.2 * Z.nbytes
 
 
-@pytest.mark.parametrize("model", [cm.ConditionalMean(cv=3), cm.InverseRegression(cv=3)])
+@pytest.mark.parametrize(
+    "model", [cm.ConditionalMean(cv=3), cm.InverseRegression(cv=3)]
+)
 def test_a_search_frees_each_candidate_without_the_garbage_collector(rng, model):
     Z = oracles.curves(rng, 30, 30_000)
     gc.disable()
@@ -69,25 +80,38 @@ def test_a_million_columns():
     model = cm.ConditionalMean(cm.TaperedCovariance(3, 0.5), cv=False).fit(X, Y)
     assert model.operator_.to_sparse().nnz < 1000
     assert np.isfinite(
-        cm.InverseRegression("diagonal").fit(X, Y).predict_region(X[:2], method="plugin").log_volume
+        cm.InverseRegression("diagonal")
+        .fit(X, Y)
+        .predict_region(X[:2], method="plugin")
+        .log_volume
     ).all()
 
 
 @pytest.mark.filterwarnings("ignore:No candidate beats")
 def test_regions_for_very_many_responses(rng):
     Z = oracles.curves(rng, 80, 100_020)
-    X, Y = Z[:, :20], Z[:, 20:]
+    X = Z[:, :20]
+    Y = Z[:, 20:]
     model = cm.BlockwiseTapering(3, 2, 0.3).fit(X[:40], Y[:40])
-    assert peak_bytes(lambda: model.predict_region(X[40:], 0.9).contains(Y[40:])) < 6 * Y.nbytes
+    assert (
+        peak_bytes(lambda: model.predict_region(X[40:], 0.9).contains(Y[40:]))
+        < 6 * Y.nbytes
+    )
     assert model.predict_region(X[40:], 0.9).contains(Y[40:]).mean() > 0.7
 
 
 def test_the_default_search_on_very_many_rows(rng):
     Z = oracles.curves(rng, 25_000, 30)
-    X, Y = Z[:, :24], Z[:, 24:]
+    X = Z[:, :24]
+    Y = Z[:, 24:]
     model = cm.ConditionalMean()
-    assert peak_bytes(lambda: model.fit(X[5000:], Y[5000:]).predict_region(X[:9])) < 40 * Z.nbytes
-    assert model.predict_region(X[:5000]).contains(Y[:5000]).mean() == pytest.approx(0.95, abs=0.012)
+    assert (
+        peak_bytes(lambda: model.fit(X[5000:], Y[5000:]).predict_region(X[:9]))
+        < 40 * Z.nbytes
+    )
+    assert model.predict_region(X[:5000]).contains(Y[:5000]).mean() == pytest.approx(
+        0.95, abs=0.012
+    )
 
 
 def test_a_request_beyond_memory_is_refused_with_its_size():

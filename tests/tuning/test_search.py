@@ -4,10 +4,16 @@ import pytest
 from oracles import assert_close
 from scipy import optimize, stats
 from sklearn.base import clone
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 import condmean_fast as cm
-from condmean_fast.tuning.blend import blend_weights
+from condmean_fast._fitting.blend import blend_weights
 
 P0 = 14
 
@@ -33,67 +39,114 @@ def tapering(k, eps=0.4):
         ("loo", LeaveOneOut()),
         (4, KFold(4)),
         (TimeSeriesSplit(3), TimeSeriesSplit(3)),
-        (ShuffleSplit(3, test_size=0.4, random_state=0), ShuffleSplit(3, test_size=0.4, random_state=0)),
+        (
+            ShuffleSplit(3, test_size=0.4, random_state=0),
+            ShuffleSplit(3, test_size=0.4, random_state=0),
+        ),
     ],
 )
 def test_scores_equal_refits(Z, cv, splitter, center):
     variance = np.diag(oracles.covariance(Z, center))[P0:]
-    expected = [oracles.held_out(Z, P0, splitter.split(Z), tapering(k), center) for k in (2, 7)]
-    scores = {"r2": [1 - np.mean(r**2 / variance) for r, _ in expected], "loglik": [d.mean() for _, d in expected]}
+    expected = [
+        oracles.held_out(Z, P0, splitter.split(Z), tapering(k), center) for k in (2, 7)
+    ]
+    scores = {
+        "r2": [1 - np.mean(r**2 / variance) for r, _ in expected],
+        "loglik": [d.mean() for _, d in expected],
+    }
     for scoring, values in scores.items():
         covariance = cm.TaperedCovariance([2, 7], 0.4, standardize=False)
-        model = fit(cm.ConditionalMean(covariance, cv=cv, scoring=scoring, fit_intercept=center), Z)
+        model = fit(
+            cm.ConditionalMean(
+                covariance, cv=cv, scoring=scoring, fit_intercept=center
+            ),
+            Z,
+        )
         assert_close(model.cv_results_["mean_test_score"], values)
         assert model.best_params_ == {"k": (2, 7)[np.argmax(values)], "eps": 0.4}
-        assert len(model.cv_residuals_) == len({row for _, test in splitter.split(Z) for row in test})
+        assert len(model.cv_residuals_) == len(
+            {row for _, test in splitter.split(Z) for row in test}
+        )
 
 
 def test_blockwise_borrows_the_tapering_estimators_residual_covariance(Z):
-    model = fit(cm.BlockwiseTapering([3, 5], [0.5, 2], [0.1, 0.6], standardize=False, cv=5, scoring="loglik"), Z)
-    for params, score in zip(model.cv_results_["params"], model.cv_results_["mean_test_score"], strict=True):
+    model = fit(
+        cm.BlockwiseTapering(
+            [3, 5], [0.5, 2], [0.1, 0.6], standardize=False, cv=5, scoring="loglik"
+        ),
+        Z,
+    )
+    for params, score in zip(
+        model.cv_results_["params"], model.cv_results_["mean_test_score"], strict=True
+    ):
 
         def law(S, params=params):
-            return oracles.blockwise(S, P0, **params), tapering(params["k"], params["eps"])(S)[1]
+            return oracles.blockwise(S, P0, **params), tapering(
+                params["k"], params["eps"]
+            )(S)[1]
 
-        assert score == pytest.approx(oracles.held_out(Z, P0, KFold(5).split(Z), law)[1].mean())
+        assert score == pytest.approx(
+            oracles.held_out(Z, P0, KFold(5).split(Z), law)[1].mean()
+        )
 
 
 @pytest.mark.parametrize(
     "estimator",
-    [cm.TaperedCovariance(4, 0.1, n_factors=2), cm.RidgeCovariance(0.3), cm.DualMLECovariance(2, 0.3)],
+    [
+        cm.TaperedCovariance(4, 0.1, n_factors=2),
+        cm.RidgeCovariance(0.3),
+        cm.DualMLECovariance(2, 0.3),
+    ],
 )
 @pytest.mark.parametrize(
-    "make", [cm.ConditionalMean, lambda noise, cv: cm.InverseRegression(noise, debias=False, cv=cv)]
+    "make",
+    [
+        cm.ConditionalMean,
+        lambda noise, cv: cm.InverseRegression(noise, debias=False, cv=cv),
+    ],
 )
 def test_each_fold_redoes_everything_on_its_own_rows(Z, estimator, make):
-    Z[:, 3], Z[5, 3], Z[30, 9] = 1, 2, 1e7  # variances that vanish, or nearly, when one row leaves
+    # variances that vanish, or nearly, when one row leaves
+    Z[:, 3] = 1
+    Z[5, 3] = 2
+    Z[30, 9] = 1e7
     residuals = fit(make(estimator, cv=4), Z).cv_residuals_
     for train, test in KFold(4).split(Z):
         assert_close(
-            residuals[test], Z[test, P0:] - fit(make(estimator, cv=False), Z[train]).predict(Z[test, :P0]), 1e-7
+            residuals[test],
+            Z[test, P0:]
+            - fit(make(estimator, cv=False), Z[train]).predict(Z[test, :P0]),
+            1e-7,
         )
 
 
 def test_a_huge_offset_does_not_make_a_fold_indefinite(rng):
-    Z = np.round(rng.standard_normal((5, 60)).cumsum(axis=1) * 64) / 64  # so that the offset is added exactly
+    # So that the offset is added exactly.
+    Z = np.round(rng.standard_normal((5, 60)).cumsum(axis=1) * 64) / 64
     assert cm.BandedPrecision().fit(Z + 2.0**32).best_score_ == pytest.approx(
         cm.BandedPrecision().fit(Z).best_score_, 1e-4
     )
 
 
 def test_residuals_come_from_a_choice_that_their_fold_had_no_part_in(Z):
-    grid, splits = [4, 5, 6, 7, 8], list(KFold(6).split(Z))
-    model = fit(cm.ConditionalMean(cm.TaperedCovariance(grid, 0.4, standardize=False), cv=6), Z)
-    residuals = np.array([oracles.held_out(Z, P0, splits, tapering(k))[0] for k in grid])
+    grid = [4, 5, 6, 7, 8]
+    splits = list(KFold(6).split(Z))
+    model = fit(
+        cm.ConditionalMean(cm.TaperedCovariance(grid, 0.4, standardize=False), cv=6), Z
+    )
+    residuals = np.array(
+        [oracles.held_out(Z, P0, splits, tapering(k))[0] for k in grid]
+    )
     for train, test in splits:
-        winner = (residuals[:, train] ** 2 / Z[:, P0:].var(axis=0)).sum(axis=(1, 2)).argmin()
+        winner = (
+            (residuals[:, train] ** 2 / Z[:, P0:].var(axis=0)).sum(axis=(1, 2)).argmin()
+        )
         assert_close(model.cv_residuals_[test], residuals[winner, test])
 
 
 def test_small_batches_change_nothing(Z, monkeypatch):
     expected = fit(cm.ConditionalMean(), Z)
-    for module in ("moments.folds", "moments.table", "tuning.held_out", "tuning.selection"):
-        monkeypatch.setattr(f"condmean_fast.{module}.BATCH_BYTES", 300)
+    monkeypatch.setattr("condmean_fast._batches.BATCH_FLOATS", 40)
     model = fit(cm.ConditionalMean(), Z)
     assert_close(model.cv_residuals_, expected.cv_residuals_)
     assert_close(model.coef_, expected.coef_)
@@ -105,16 +158,23 @@ def test_a_covariance_alone_maximises_the_held_out_density(Z):
         densities = []
         for train, test in KFold(5).split(Z):
             sigma = oracles.adjust(oracles.band(oracles.covariance(Z[train]), k), 0.3)
-            densities.extend(stats.multivariate_normal(Z[train].mean(axis=0), sigma).logpdf(Z[test]))
+            densities.extend(
+                stats.multivariate_normal(Z[train].mean(axis=0), sigma).logpdf(Z[test])
+            )
         assert score == pytest.approx(np.mean(densities))
     assert model.bandwidth_ == (0, 2, 9)[model.cv_results_["mean_test_score"].argmax()]
 
 
 def test_groups_stay_together(Z):
-    groups, model = np.array(list("abcd"))[np.arange(43) % 4], cm.BlockwiseTapering(3, 2, 0.3)
-    expected = fit(clone(model).set_params(cv=GroupKFold(4)), Z, groups=groups).cv_residuals_
+    groups = np.array(list("abcd"))[np.arange(43) % 4]
+    model = cm.BlockwiseTapering(3, 2, 0.3)
+    expected = fit(
+        clone(model).set_params(cv=GroupKFold(4)), Z, groups=groups
+    ).cv_residuals_
     for cv in ("auto", "loo", 4):
-        assert_close(fit(model.set_params(cv=cv), Z, groups=groups).cv_residuals_, expected)
+        assert_close(
+            fit(model.set_params(cv=cv), Z, groups=groups).cv_residuals_, expected
+        )
     with pytest.raises(ValueError, match="same group"):
         fit(model.set_params(cv=KFold(4)), Z, groups=groups)
 
@@ -122,37 +182,68 @@ def test_groups_stay_together(Z):
 def test_auto_records_its_choice(Z, rng):
     assert fit(cm.ConditionalMean(cm.TaperedCovariance(3, 0.3)), Z).cv_ == "loo"
     assert fit(cm.ConditionalMean(), Z).cv_ == 10
-    assert cm.InverseRegression("diagonal").fit(*oracles.spectra(rng, 500, 9000, 1)).cv_ == "loo"
+    assert (
+        cm.InverseRegression("diagonal").fit(*oracles.spectra(rng, 500, 9000, 1)).cv_
+        == "loo"
+    )
 
 
 def test_a_blend_can_be_read_frozen_and_refitted(Z):
     model = fit(cm.ConditionalMean(), Z)
     weights, estimators = zip(*model.components_, strict=True)
     assert len(weights) > 1 and min(weights) > 0 and sum(weights) == pytest.approx(1)
-    parts = [fit(cm.ConditionalMean(estimator, cv=False), Z).coef_ for estimator in estimators]
+    parts = [
+        fit(cm.ConditionalMean(estimator, cv=False), Z).coef_
+        for estimator in estimators
+    ]
     assert_close(model.coef_, np.tensordot(weights, parts, 1))
     for options in ({"cv": False}, {"cv": 5}, {"scoring": "loglik"}):
-        assert_close(fit(cm.ConditionalMean(model.components_, **options), Z).coef_, model.coef_)
+        assert_close(
+            fit(cm.ConditionalMean(model.components_, **options), Z).coef_, model.coef_
+        )
     assert len(fit(cm.ConditionalMean(scoring="loglik"), Z).components_) == 1
     with pytest.raises(ValueError, match=r"blend.*components_"):
         model.predict_region(Z[:, :P0], method="plugin")
 
 
 def test_blend_weights_solve_the_constrained_problem(rng):
-    residuals = rng.standard_normal((5, 30)) + rng.standard_normal(30) * np.arange(1, 6)[:, None]
+    residuals = (
+        rng.standard_normal((5, 30))
+        + rng.standard_normal(30) * np.arange(1, 6)[:, None]
+    )
     gram = residuals @ residuals.T
     constraint = {"type": "eq", "fun": lambda w: w.sum() - 1}
     best = optimize.minimize(
-        lambda w: w @ gram @ w, np.full(5, 0.2), bounds=[(0, 1)] * 5, constraints=constraint, tol=1e-12
+        lambda w: w @ gram @ w,
+        np.full(5, 0.2),
+        bounds=[(0, 1)] * 5,
+        constraints=constraint,
+        tol=1e-12,
     )
     assert_close(blend_weights(gram, n_rows=10**12), best.x, 1e-5)
 
 
+def test_a_blend_averages_near_ties_when_rows_are_few():
+    # The second member errs a tenth more, and always with the first. So its weight is
+    # zero at the exact optimum, which few rows cannot tell from a tie.
+    gram = np.array([[1.0, 1.04], [1.04, 1.1]])
+    assert_close(blend_weights(gram, n_rows=10**6), [1, 0])
+    assert 0.3 < blend_weights(gram, n_rows=30)[1] < 0.5
+
+
 def test_the_default_finds_what_a_taper_alone_misses(rng):
-    Z = oracles.curves(rng, 600, 60) + 3 * rng.standard_normal((600, 2)) @ rng.standard_normal((2, 60))
+    Z = oracles.curves(rng, 600, 60) + 3 * rng.standard_normal(
+        (600, 2)
+    ) @ rng.standard_normal((2, 60))
     errors = [
-        np.var(model.fit(Z[:100, :40], Z[:100, 40:]).predict(Z[100:, :40]) - Z[100:, 40:])
-        for model in (cm.ConditionalMean(), cm.ConditionalMean(cm.RidgeCovariance()), cm.BlockwiseTapering())
+        np.var(
+            model.fit(Z[:100, :40], Z[:100, 40:]).predict(Z[100:, :40]) - Z[100:, 40:]
+        )
+        for model in (
+            cm.ConditionalMean(),
+            cm.ConditionalMean(cm.RidgeCovariance()),
+            cm.BlockwiseTapering(),
+        )
     ]
     assert errors[0] < errors[1] < 0.5 * errors[2]
 
@@ -178,13 +269,19 @@ def test_the_progress_bar(Z, capsys):
         (cm.ConditionalMean("taper"), "`covariance` must be"),
         (cm.ConditionalMean([]), "empty"),
         (cm.ConditionalMean(cm.TaperedCovariance(cv=3)), "outermost"),
-        (cm.ConditionalMean(cm.TaperedCovariance(assume_centered=True)), "fit_intercept=False"),
+        (
+            cm.ConditionalMean(cm.TaperedCovariance(assume_centered=True)),
+            "fit_intercept=False",
+        ),
         (cm.ConditionalMean(cm.TaperedCovariance(eps=0)), "`eps` must be a positive"),
         (cm.ConditionalMean(cm.TaperedCovariance(taper="cosine")), "`taper`"),
         (cm.BlockwiseTapering(k=[2, -1]), "`k`"),
         (cm.BlockwiseTapering(a=[]), "`a` is an empty list"),
         (cm.InverseRegression(debias="yes"), "`debias`"),
-        (cm.InverseRegression(cm.RidgeCovariance(1), debias=True, cv=False), "diagonal"),
+        (
+            cm.InverseRegression(cm.RidgeCovariance(1), debias=True, cv=False),
+            "diagonal",
+        ),
     ],
 )
 def test_bad_settings(Z, model, message):
@@ -194,21 +291,36 @@ def test_bad_settings(Z, model, message):
 
 @pytest.mark.filterwarnings("ignore:No candidate beats")
 @pytest.mark.parametrize("center", [True, False])
-@pytest.mark.parametrize(("n", "p", "p0"), [(50, 20, 14), (25, 20, 14), (21, 20, 14), (18, 30, 9), (18, 60, 50)])
+@pytest.mark.parametrize(
+    ("n", "p", "p0"),
+    [(50, 20, 14), (25, 20, 14), (21, 20, 14), (18, 30, 9), (18, 60, 50)],
+)
 @pytest.mark.parametrize("ridge", [0.5, 1e-5])
 def test_ridges_closed_form_equals_refits(rng, n, p, p0, center, ridge):
     Z = oracles.curves(rng, n, p)
     Z[:, 2] = 4.0 * center
-    model = cm.ConditionalMean(cm.RidgeCovariance(ridge, standardize=False), cv="loo", fit_intercept=center)
+    model = cm.ConditionalMean(
+        cm.RidgeCovariance(ridge, standardize=False), cv="loo", fit_intercept=center
+    )
     model.fit(Z[:, :p0], Z[:, p0:])
-    residuals, distances = [], []
+    residuals = []
+    distances = []
     for i in range(n):
         rest = np.delete(Z, i, axis=0)
-        coef, spread = oracles.conditional(oracles.covariance(rest, center) + ridge * np.eye(p), p0)
+        coef, spread = oracles.conditional(
+            oracles.covariance(rest, center) + ridge * np.eye(p), p0
+        )
         row = Z[i] - center * rest.mean(axis=0)
         residuals.append(row[p0:] - coef @ row[:p0])
         distances.append(residuals[-1] @ np.linalg.solve(spread, residuals[-1]))
-    assert_close(model.cv_residuals_, residuals, 1e-7)  # the condition number is about 1e7
-    spread = oracles.conditional(oracles.covariance(Z, center) + ridge * np.eye(p), p0)[1]
+    # The condition number is about 1e7.
+    assert_close(model.cv_residuals_, residuals, 1e-7)
+    spread = oracles.conditional(oracles.covariance(Z, center) + ridge * np.eye(p), p0)[
+        1
+    ]
     region = model.predict_region(Z[:1, :p0], level=10 / (n + 1))
-    assert_close((region.bounds()[1] - region.center)[0], np.sqrt(np.sort(distances)[9] * np.diag(spread)), 1e-6)
+    assert_close(
+        (region.bounds()[1] - region.center)[0],
+        np.sqrt(np.sort(distances)[9] * np.diag(spread)),
+        1e-6,
+    )

@@ -8,7 +8,10 @@ from .cpu import runnable_variants
 
 variant = os.environ.get("CONDMEAN_FAST_KERNELS") or runnable_variants()[0]
 if variant not in runnable_variants():
-    raise ImportError(f"CONDMEAN_FAST_KERNELS is {variant!r}, but this processor runs only {runnable_variants()}.")
+    raise ImportError(
+        f"CONDMEAN_FAST_KERNELS is {variant!r}, but this processor runs only "
+        f"{runnable_variants()}."
+    )
 
 if TYPE_CHECKING:
     from . import portable as kernels

@@ -1,4 +1,5 @@
-# The builds for other instruction sets have the same interface. Shapes are stated in src/_kernels.
+# The builds for other instruction sets have the same interface. Shapes are stated in
+# src/_kernels.
 
 from typing import Any
 
@@ -6,19 +7,21 @@ from .._typing import Array
 
 exports: Any
 
-# operands.pxi, products.pxi
+# dense/operands.pxi
 def all_finite(values: Array) -> bool: ...
-def reciprocals(values: Array, out: Array) -> None: ...
-def add_multiple(values: Array, weight: float, out: Array) -> None: ...
-def gather_columns(source: Array, offsets: Array | None, scales: Array | None, out: Array) -> None: ...
+def gather_columns(
+    source: Array, offsets: Array | None, scales: Array | None, out: Array
+) -> None: ...
 def column_dots(left: Array, right: Array, out: Array) -> None: ...
 def log_products(values: Array, out: Array) -> None: ...
-def subtract_predictions(observed: Array, predicted: Array, rounding: float, out: Array) -> bool: ...
-def spread(centers: Array, half_widths: Array, lower_out: Array, upper_out: Array) -> None: ...
-def multiply_few_rows(left: Array, right: Array, out: Array) -> bool: ...
-def gram_matrices(rows: Array, diagonal: Array, out: Array) -> None: ...
+def subtract_predictions(
+    observed: Array, predicted: Array, rounding: float, out: Array
+) -> bool: ...
+def spread(
+    centers: Array, half_widths: Array, lower_out: Array, upper_out: Array
+) -> None: ...
 
-# rows.pxi, moments.pxi, projection.pxi
+# rows/
 class Rows:
     n_columns: int
     def __init__(
@@ -33,32 +36,49 @@ def copy_rows(rows: Rows, out: Array) -> None: ...
 
 class MomentScan:
     def __init__(
-        self, rows: Rows, total_weight: float, center: bool, means_out: Array, band_out: Array, border_out: Array
+        self,
+        rows: Rows,
+        total_weight: float,
+        center: bool,
+        means_out: Array,
+        band_out: Array,
+        cross_out: Array,
     ) -> None: ...
     def fill(self, start: int, stop: int) -> bool: ...
 
 class Projection:
     def __init__(
-        self, rows: Rows, weights: Array, square_weights: Array | None, intercept: Array | None, out: Array
+        self,
+        rows: Rows,
+        weights: Array,
+        square_weights: Array | None,
+        intercept: Array | None,
+        out: Array,
     ) -> None: ...
     def fill(self, start: int, stop: int) -> bool: ...
 
-# cholesky.pxi, triangular.pxi, eigenvalue.pxi, autoregression.pxi
+# bands/
 def cholesky(bands: Array, shifts: Array, factors_out: Array) -> int: ...
-def solve_triangular(lowers: Array, forward: bool, backward: bool, sides: Array, out: Array) -> bool: ...
-def multiply_band(bands: Array, below: bool, above: bool, sides: Array, out: Array) -> bool: ...
+def solve_triangular(
+    lowers: Array, forward: bool, backward: bool, sides: Array, out: Array
+) -> bool: ...
+def multiply_band(
+    bands: Array, below: bool, above: bool, sides: Array, out: Array
+) -> bool: ...
 def inverse_band(lowers: Array, out: Array) -> None: ...
 def least_eigenvalues(bands: Array, ceiling: float, out: Array) -> None: ...
 def autoregression(bands: Array, ridge: float, out: Array) -> bool: ...
 def triangular_gram(lowers: Array, out: Array) -> None: ...
-
-# entries.pxi
-def reweigh(bands: Array, shifts: Array | None, taper: Array, scales: Array | None, out: Array) -> None: ...
-def add_outer(bands: Array, weight: float, vectors: Array, vector_weight: float, out: Array) -> None: ...
+def reweigh(
+    bands: Array, shifts: Array | None, taper: Array, scales: Array | None, out: Array
+) -> None: ...
+def add_outer(
+    bands: Array, weight: float, vectors: Array, vector_weight: float, out: Array
+) -> None: ...
 def variances(bands: Array, means: Array, rounding: float, out: Array) -> None: ...
-def explained_variances(bands: Array, inverses: Array, observed: Array, out: Array) -> None: ...
-
-# conversions.pxi
+def explained_variances(
+    bands: Array, inverses: Array, observed: Array, out: Array
+) -> None: ...
 def copy_band(band: Array, out: Array) -> bool: ...
 def has_padding(band: Array) -> bool: ...
 def is_symmetric(matrix: Array, width: int) -> bool: ...
@@ -66,7 +86,7 @@ def band_of_dense(matrices: Array, out: Array) -> None: ...
 def dense_block(bands: Array, top: int, left: int, out: Array) -> None: ...
 def band_to_rows(band: Array, values_out: Array, columns_out: Array) -> None: ...
 
-# dense.pxi
+# dense/decompositions.pxi
 def whiten(
     covariances: Array,
     variances: Array,
@@ -76,15 +96,19 @@ def whiten(
     ranks_out: Array,
     logdets_out: Array,
 ) -> None: ...
-def leading_components(covariances: Array, values_out: Array, vectors_out: Array) -> bool: ...
-
-# inverse.pxi, leave_one_out.pxi, coefficients.pxi
-def regress_on_targets(
-    whiteners: Array, borders: Array, variances: Array, nugget: float, slopes_out: Array, noise_out: Array
-) -> None: ...
-def forward_models(
-    roots: Array, slopes: Array, weights: Array | None, precisions: Array | None, squares_out: Array, coef_out: Array
+def leading_components(
+    covariances: Array, values_out: Array, vectors_out: Array
 ) -> bool: ...
+
+# regression/
+def regress_on_targets(
+    whiteners: Array,
+    crosses: Array,
+    variances: Array,
+    nugget: float,
+    slopes_out: Array,
+    noise_out: Array,
+) -> None: ...
 
 class LeaveOneOut:
     def __init__(
@@ -101,20 +125,36 @@ class LeaveOneOut:
     def fill(self, start: int, stop: int) -> bool: ...
 
 def coefficient_bounds(
-    slopes: Array, outer: Array, constants: Array, forms: Array, quartic: Array, scales: Array, out: Array
+    slopes: Array,
+    outer: Array,
+    constants: Array,
+    forms: Array,
+    quartic: Array,
+    scales: Array,
+    out: Array,
 ) -> None: ...
 
-# normals.pxi, wishart.pxi
+# sampling/
 def fill_normals(capsule: Any, out: Array) -> None: ...
 def exact_draws(
-    root: Array, normals: Array, chi_squares: Array, bartlett: Array, roots_out: Array, bands_out: Array
+    root: Array,
+    normals: Array,
+    chi_squares: Array,
+    bartlett: Array,
+    roots_out: Array,
+    bands_out: Array,
 ) -> None: ...
 def window_factors(band: Array, start: int, state: Array, out: Array) -> bool: ...
 def windowed_draws(
-    factors: Array, start: int, normals: Array, chi_squares: Array, state: Array, bands_out: Array
+    factors: Array,
+    start: int,
+    normals: Array,
+    chi_squares: Array,
+    state: Array,
+    bands_out: Array,
 ) -> None: ...
 
-# sparse_factors.pxi
+# regression/sparse_factors.pxi
 class SparseFactors:
     left: Array
     right: Array
@@ -122,4 +162,6 @@ class SparseFactors:
     n_iter: int
     def __init__(self, features: Array, cross: Array) -> None: ...
     def restart(self, right: Array) -> None: ...
-    def solve(self, penalties: dict[str, Any], tolerance: float, first: int, last: int) -> bool: ...
+    def solve(
+        self, penalties: dict[str, Any], tolerance: float, first: int, last: int
+    ) -> bool: ...

@@ -1,38 +1,43 @@
 """Least squares and reduced-rank regression."""
 
-from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from .._validation import as_number
-from ..estimators.base import Candidate
-from ..estimators.covariance import count, non_negative
-from ..estimators.docstrings import shared_docs
-from ..estimators.regressor import Chosen, Regressor
-from ..linalg.operator import Operators
-from ..models.least_squares import OrdinaryLeastSquares, RankReduction
-from ..models.model import Model
-from ..moments.moments import Moments, Reach
-from ..moments.projection import apply_to_rows
-from ..moments.table import Table
-from ..regions.plugin import PredictiveLaw
-from ..tuning.grids import Parameter, Params, expand, multiples
-from ..tuning.selection import Selection
+from .._data.dataset import Dataset
+from .._estimators.regressor import Regressor
+from .._families.base import Params
+from .._families.grids import DataSummary, Parameter, expand, multiples
+from .._families.least_squares import OrdinaryLeastSquares, Projection, RankReduction
+from .._fitting.plan import Entry, Plan
+from .._validation import as_count, as_flag, as_non_negative
 
 
-@shared_docs
 class LeastSquares(Regressor):
-    """Ordinary least squares, in O(N D²). `method="plugin"` gives Hotelling's exact prediction region.
+    """Ordinary least squares, in O(N D²).
+
+    `method="plugin"` gives Hotelling's exact prediction region.
 
     Parameters
     ----------
-    {fit_intercept}
-    {cv}
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
-    {regressor_attributes}
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
 
     Examples
     --------
@@ -41,46 +46,32 @@ class LeastSquares(Regressor):
     array([2.])
     """
 
-    def __init__(self, *, fit_intercept: bool = True, cv: Any = "auto", verbose: bool = False) -> None:
-        self.fit_intercept, self.cv, self.verbose = fit_intercept, cv, verbose
+    def __init__(
+        self, *, fit_intercept: bool = True, cv: Any = "auto", verbose: bool = False
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.verbose = verbose
 
-    def _candidates(self, table: Table, center: bool) -> list[Candidate]:
-        p0 = table.blocks[0].shape[1]
-        if table.n_rows < p0 + center:
+    def _plan(self, data: Dataset) -> Plan:
+        center = as_flag("fit_intercept", self.fit_intercept)
+        p0 = data.n_covariates
+        if data.n_rows < p0 + center:
             raise ValueError(
-                f"Least squares on {p0} features needs at least {p0 + center} rows, but `X` has {table.n_rows}. "
-                "Pass more rows, or use BootstrapLasso or InverseRegression."
+                f"Least squares on {p0} features needs at least {p0 + center} rows, "
+                f"but `X` has {data.n_rows} (n_samples = {data.n_rows}). Pass more "
+                "rows, or use BootstrapLasso or InverseRegression."
             )
-        return [Candidate({}, OrdinaryLeastSquares(table.blocks[1].shape[1]))]
-
-    def _loo_is_cheap(self, table: Table, models: Sequence[Model]) -> bool:
-        return True
-
-    def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
-        super()._finish(chosen, table, whole, selection)
-        model = OrdinaryLeastSquares(self.operator_.shape[0])
-        self._degrees, self._least_leverage = model.degrees(whole).item(), whole.centered / table.n_rows
-        self._basis = model.projection(whole).basis[0] / np.sqrt(table.n_rows)
-        self._mean_scores = self._basis @ whole.mean[0, : self.n_features_in_]
-
-    def _predictive_law(self, rows: Any) -> PredictiveLaw:
-        centers, q = self._predict(np.asarray(rows)), self.operator_.shape[0]
-        if self._degrees < q:
-            raise ValueError(
-                f"Hotelling's region for {q} responses needs {q - self._degrees:g} more rows. "
-                "Pass more rows, or use method='calibrated'."
-            )
-        scores = apply_to_rows(Operators(len(self._basis), self._basis[None]), -self._mean_scores, np.asarray(rows))
-        leverage = self._least_leverage + np.einsum("nr,nr->n", scores, scores)
-        return PredictiveLaw(centers, self._law.residual, 1 + leverage, self._degrees)
+        family = OrdinaryLeastSquares([{}], data.n_responses)
+        progress = as_flag("verbose", self.verbose)
+        return Plan([Entry(family, {})], center, self.cv, progress=progress)
 
 
-@shared_docs
 class ReducedRank(Regressor):
-    """Reduced-rank regression, by rank or by the adaptive nuclear norm (Chen, Dong and Chan).
+    """Reduced-rank regression, by rank or by the adaptive nuclear norm.
 
-    It truncates and shrinks the singular values s of the minimum-norm least-squares fit. One decomposition a fold,
-    O(n p0 min(n, p0)), serves the whole grid.
+    It truncates and shrinks the singular values s of the minimum-norm least-squares
+    fit. One decomposition a fold, O(n p0 min(n, p0)), serves the whole grid.
 
     Parameters
     ----------
@@ -89,12 +80,29 @@ class ReducedRank(Regressor):
     alpha : float, list or "auto", default=0.0
         Each s is multiplied by max(1 - alpha / s^(gamma + 1), 0).
     gamma : float, default=2.0
-    {fit_intercept}
-    {cv}
+        How much less the larger singular values are shrunk.
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
-    {regressor_attributes}
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
+
+    References
+    ----------
+    Chen, Dong and Chan (2013), "Reduced rank regression via adaptive nuclear norm
+    penalization".
 
     Examples
     --------
@@ -115,20 +123,37 @@ class ReducedRank(Regressor):
         cv: Any = "auto",
         verbose: bool = False,
     ) -> None:
-        self.rank, self.alpha, self.gamma = rank, alpha, gamma
-        self.fit_intercept, self.cv, self.verbose = fit_intercept, cv, verbose
+        self.rank = rank
+        self.alpha = alpha
+        self.gamma = gamma
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.verbose = verbose
 
-    def _candidates(self, table: Table, center: bool) -> list[Candidate]:
-        gamma, q = as_number("gamma", self.gamma, positive=False), table.blocks[1].shape[1]
-        most = min(table.n_rows, table.n_columns - q, q)
-        ranks = sorted({*range(min(most, 12) + 1), *np.geomspace(1, most, 12).round().astype(int).tolist()})
+    def _plan(self, data: Dataset) -> Plan:
+        center = as_flag("fit_intercept", self.fit_intercept)
+        gamma = as_non_negative("gamma", self.gamma)
+        summary = DataSummary(data, center)
 
+        @cache  # every rank asks for them
         def alphas() -> list[float]:
-            whole = table.moments_for(Reach(rows=True), center)
-            largest = OrdinaryLeastSquares(q).projection(whole).fitted_components[0].max() * np.sqrt(table.n_rows)
-            return [*multiples(1, (largest * np.geomspace(1, 0.01, 25)) ** (gamma + 1)), 0.0]
+            scores = Projection.of(summary.design).scores[0]
+            largest = np.linalg.norm(scores, 2) * np.sqrt(data.n_rows)
+            thresholds = largest * np.geomspace(1, 0.01, 25)
+            return [*multiples(1, thresholds ** (gamma + 1)), 0.0]
 
-        grid: list[Params] = expand([Parameter("rank", self.rank, count, lambda _: ranks)])
-        strengths = Parameter("alpha", self.alpha, non_negative, lambda _: alphas()).settings({})
-        grid = [params | {"alpha": alpha} for params in grid for alpha in strengths]
-        return [Candidate(params, RankReduction(**params, gamma=gamma, n_responses=q)) for params in grid]
+        parameters = [
+            Parameter("rank", self.rank, as_count, _ranks),
+            Parameter("alpha", self.alpha, as_non_negative, lambda *_: alphas()),
+        ]
+        family = RankReduction(expand(parameters, summary), data.n_responses, gamma)
+        progress = as_flag("verbose", self.verbose)
+        return Plan([Entry(family, {})], center, self.cv, progress=progress)
+
+
+def _ranks(summary: DataSummary, earlier: Params) -> list[int]:
+    """Every rank up to twelve, and a dozen in geometric steps."""
+    data = summary.data
+    most = min(data.n_rows, data.n_covariates, data.n_responses)
+    spaced = np.geomspace(1, most, 12).round().astype(int).tolist()
+    return sorted({*range(min(most, 12) + 1), *spaced})

@@ -1,116 +1,126 @@
 """Regressions that are both sparse and of low rank."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._lazy import lazy
-from .._validation import as_integer, as_number, check_choice
-from ..estimators.base import Candidate
-from ..estimators.covariance import non_negative, positive_count
-from ..estimators.docstrings import shared_docs
-from ..estimators.regressor import Chosen, Regressor
-from ..models.least_squares import OrdinaryLeastSquares
-from ..models.sparse_factors import SparseFactorisation
-from ..moments.moments import Moments, Reach
-from ..moments.table import Table
-from ..tuning.grids import Parameter, Params, expand, multiples
-from ..tuning.selection import Selection
-
-# Held-out errors need far fewer digits than the final coefficients, and each fit starts from its neighbour's.
-_SEARCH_TOLERANCE = 1e-3
-_SEARCH_ITERATIONS = 15
-
-
-class _Scales:
-    """What the automatic grids know of the data."""
-
-    def __init__(self, table: Table, center: bool) -> None:
-        self.table, self.center, self.q = table, center, table.blocks[1].shape[1]
-
-    @lazy
-    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        covariates, responses = OrdinaryLeastSquares(self.q).split(
-            self.table.moments_for(Reach(rows=True), self.center)
-        )
-        return covariates[0], responses[0]
-
-    @lazy
-    def _gradient(self) -> tuple[float, float]:
-        """The greatest norms of a row and of a column of XᵀY: penalties that leave nothing."""
-        cross = self.table.n_rows * self._rows[0].T @ self._rows[1]
-        return np.linalg.norm(cross, axis=1).max(), np.linalg.norm(cross, axis=0).max()
-
-    def ranks(self, earlier: Params) -> list[int]:
-        """All ranks if there are few, else those near the count of Y's singular values that stand out."""
-        most = min(*self._rows[0].shape, self.q)
-        singular = np.linalg.svd(self._rows[1], compute_uv=False)
-        shape = min(self._rows[1].shape) / max(self._rows[1].shape)
-        likely = int(np.sum(singular > 1.2 * (1 + np.sqrt(shape)) * np.median(singular)))
-        if most <= 4 or not likely:
-            return sorted({min(rank, most) for rank in (1, 2, 3, 4, 8)})
-        ranks = {max(likely // 2, 1), max(likely - 1, 1), likely, likely + 1, likely + 2 + likely // 4}
-        return sorted({min(rank, most) for rank in ranks})
-
-    def path(self, count: int) -> list[float]:
-        """From a penalty that keeps few features down, so that each solution starts the next."""
-        n, p0 = self._rows[0].shape
-        return multiples(self._gradient[0], np.geomspace(0.6, 0.02 if p0 >= n else 0.005, count))
-
-    def response_penalty(self) -> float:
-        return multiples(self._gradient[1], [0.01])[0]
+from .._data.dataset import Dataset
+from .._estimators.regressor import Regressor
+from .._families.base import Params
+from .._families.grids import AutoGrid, DataSummary, Parameter, expand, multiples
+from .._families.sparse_factors import SolverErrors, SparseFactorisation
+from .._fitting.plan import Entry, Plan
+from .._fitting.regression import Fit, fit_regression
+from .._typing import ArrayLike
+from .._validation import (
+    as_flag,
+    as_non_negative,
+    as_positive,
+    as_positive_count,
+    check_choice,
+)
 
 
 class _SparseFactors(Regressor):
+    """The two estimators that share a solver."""
+
     tol: float
     max_iter: int
+    fit_intercept: bool
+    cv: Any
+    verbose: bool
 
-    def _model(self, table: Table, rank: int, *alphas: float, grouped: bool, orthogonal: bool) -> SparseFactorisation:
-        tol = max(as_number("tol", self.tol, positive=True), _SEARCH_TOLERANCE)
-        max_iter = min(as_integer("max_iter", self.max_iter, 1), _SEARCH_ITERATIONS)
-        alpha_d, alpha_a, alpha_b = alphas
-        q = table.blocks[1].shape[1]
-        return SparseFactorisation(rank, alpha_d, alpha_a, alpha_b, grouped, orthogonal, q, tol, max_iter)
-
-    def _finish(self, chosen: Chosen, table: Table, whole: Moments, selection: Selection | None) -> None:
-        candidate = chosen[0][1]
-        assert isinstance(candidate.model, SparseFactorisation)
-        model = replace(candidate.model, tol=float(self.tol), max_iter=int(self.max_iter))
-        super()._finish([(1.0, replace(candidate, model=model))], table, whole, selection)
-        solution = model.solution(whole)
-        self.objective_, self.n_iter_ = model.objective(whole), solution.n_iter
-        self.rank_ = int(np.linalg.matrix_rank(solution.left[0]))
-        if not solution.converged:
+    def _solve(
+        self,
+        parameters: Sequence[Parameter],
+        data: Dataset,
+        groups: ArrayLike,
+        *,
+        grouped: bool,
+        orthogonal: bool,
+    ) -> Fit:
+        center = as_flag("fit_intercept", self.fit_intercept)
+        family = SparseFactorisation(
+            expand(parameters, DataSummary(data, center)),
+            data.n_responses,
+            grouped,
+            orthogonal,
+            tol=as_positive("tol", self.tol),
+            max_iter=as_positive_count("max_iter", self.max_iter),
+        )
+        progress = as_flag("verbose", self.verbose)
+        plan = Plan([Entry(family, {})], center, self.cv, progress=progress)
+        fit = fit_regression(plan, data, groups)
+        if not _report(fit).converged:
             warnings.warn(
-                f"{type(self).__name__} did not converge in {self.max_iter} iterations. "
-                "Raise `max_iter` or `tol`, or put the features on one scale.",
+                f"{type(self).__name__} did not converge in {self.max_iter} "
+                "iterations. Raise `max_iter` or `tol`, or put the features on one "
+                "scale.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        return fit
+
+    @property
+    def objective_(self) -> float:
+        """The objective at the solution."""
+        return _report(self._fit).objective
+
+    @property
+    def rank_(self) -> int:
+        """The rank of `coef_`."""
+        return _report(self._fit).rank
+
+    @property
+    def n_iter_(self) -> int:
+        """The iterations of the final fit."""
+        return _report(self._fit).n_iter
 
 
-@shared_docs
 class SparseReducedRank(_SparseFactors):
-    """Minimise ½‖Y - X A Vᵀ‖² + alpha Σ‖A_j‖ over A and orthonormal V (Chen and Huang).
+    """Minimise ½‖Y - X A Vᵀ‖² + alpha Σ‖A_j‖ over A and orthonormal V.
 
     An iteration costs O(active features × (p0 + q) × rank).
 
     Parameters
     ----------
     rank : int, list or "auto", default="auto"
+        The number of columns of A and V.
     alpha : float, list or "auto", default="auto"
-        The penalty on each feature's row. Each fold follows a list in order, from its own rows, so list large first.
-    {solver_options}
-    {fit_intercept}
-    {cv}
+        The penalty on each feature's row. Each fold follows a list in order, from its
+        own rows, so list the large ones first.
+    tol : float, default=1e-6
+        Stop when no entry moves by more than this share of the largest factor. Folds
+        stop at 1e-3.
+    max_iter : int, default=5000
+        The most iterations of the final fit. Folds take at most 15.
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
-    {regressor_attributes}
-    {solver_attributes}
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
+    objective_, rank_, n_iter_
+        The objective at the solution, its rank, and the iterations that it took.
+
+    References
+    ----------
+    Chen and Huang (2012), "Sparse reduced-rank regression for simultaneous dimension
+    reduction and variable selection".
 
     Examples
     --------
@@ -132,42 +142,66 @@ class SparseReducedRank(_SparseFactors):
         cv: Any = "auto",
         verbose: bool = False,
     ) -> None:
-        self.rank, self.alpha, self.tol, self.max_iter = rank, alpha, tol, max_iter
-        self.fit_intercept, self.cv, self.verbose = fit_intercept, cv, verbose
+        self.rank = rank
+        self.alpha = alpha
+        self.tol = tol
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.verbose = verbose
 
-    def _candidates(self, table: Table, center: bool) -> list[Candidate]:
-        scales = _Scales(table, center)
-        rank = Parameter("rank", self.rank, positive_count, scales.ranks)
-        grid = expand([rank, Parameter("alpha", self.alpha, non_negative, lambda _: scales.path(12))])
-        return [
-            Candidate(params, self._model(table, params["rank"], 0, params["alpha"], 0, grouped=True, orthogonal=False))
-            for params in grid
+    def _fit_to(self, data: Dataset, groups: ArrayLike) -> Fit:
+        parameters = [
+            Parameter("rank", self.rank, as_positive_count, _ranks),
+            Parameter("alpha", self.alpha, as_non_negative, _feature_penalties(12)),
         ]
+        return self._solve(parameters, data, groups, grouped=True, orthogonal=False)
 
 
-@shared_docs
 class SOFAR(_SparseFactors):
-    """Sparse orthogonal factor regression (Uematsu et al.).
+    """Sparse orthogonal factor regression.
 
-    It minimises ½‖Y - X U D Vᵀ‖² + alpha_d ΣD + alpha_a P(U D) + alpha_b P(V D) over orthonormal U and V. The problem
-    is not convex. An iteration costs O(active features × (p0 + q) × rank).
+    It minimises ½‖Y - X U D Vᵀ‖² + alpha_d ΣD + alpha_a P(U D) + alpha_b P(V D) over
+    orthonormal U and V. The problem is not convex. An iteration costs
+    O(active features × (p0 + q) × rank).
 
     Parameters
     ----------
     rank : int, list or "auto", default="auto"
         The greatest rank.
     alpha_d, alpha_a, alpha_b : float, list or "auto", default="auto"
-        "auto" follows a path for `alpha_a`, with and without a light `alpha_b`, and sets `alpha_d` to `alpha_a` / 4.
+        "auto" follows a path for `alpha_a`, with and without a light `alpha_b`, and
+        sets `alpha_d` to `alpha_a` / 4.
     penalty : {"lasso", "group"}, default="lasso"
         P sums absolute values, or the norms of rows.
-    {solver_options}
-    {fit_intercept}
-    {cv}
+    tol : float, default=1e-6
+        Stop when no entry moves by more than this share of the largest factor. Folds
+        stop at 1e-3.
+    max_iter : int, default=5000
+        The most iterations of the final fit. Folds take at most 15.
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
-    {regressor_attributes}
-    {solver_attributes}
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
+    objective_, rank_, n_iter_
+        The objective at the solution, its rank, and the iterations that it took.
+
+    References
+    ----------
+    Uematsu et al. (2019), "SOFAR: large-scale association network learning".
 
     Examples
     --------
@@ -192,23 +226,65 @@ class SOFAR(_SparseFactors):
         cv: Any = "auto",
         verbose: bool = False,
     ) -> None:
-        self.rank, self.alpha_d, self.alpha_a, self.alpha_b, self.penalty = rank, alpha_d, alpha_a, alpha_b, penalty
-        self.tol, self.max_iter = tol, max_iter
-        self.fit_intercept, self.cv, self.verbose = fit_intercept, cv, verbose
+        self.rank = rank
+        self.alpha_d = alpha_d
+        self.alpha_a = alpha_a
+        self.alpha_b = alpha_b
+        self.penalty = penalty
+        self.tol = tol
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.verbose = verbose
 
-    def _candidates(self, table: Table, center: bool) -> list[Candidate]:
+    def _fit_to(self, data: Dataset, groups: ArrayLike) -> Fit:
         check_choice("penalty", self.penalty, ("lasso", "group"))
-        scales, grouped = _Scales(table, center), self.penalty == "group"
-        grid = expand(
-            [
-                Parameter("rank", self.rank, positive_count, scales.ranks),
-                Parameter("alpha_b", self.alpha_b, non_negative, lambda _: [0.0, scales.response_penalty()]),
-                Parameter("alpha_a", self.alpha_a, non_negative, lambda _: scales.path(8)),
-                Parameter("alpha_d", self.alpha_d, non_negative, lambda earlier: [earlier["alpha_a"] / 4]),
-            ]
-        )
-        names = ("rank", "alpha_d", "alpha_a", "alpha_b")
-        return [
-            Candidate(params, self._model(table, *(params[name] for name in names), grouped=grouped, orthogonal=True))
-            for params in grid
+        parameters = [
+            Parameter("rank", self.rank, as_positive_count, _ranks),
+            Parameter("alpha_b", self.alpha_b, as_non_negative, _response_penalties),
+            Parameter("alpha_a", self.alpha_a, as_non_negative, _feature_penalties(8)),
+            Parameter("alpha_d", self.alpha_d, as_non_negative, _rank_penalty),
         ]
+        grouped = self.penalty == "group"
+        return self._solve(parameters, data, groups, grouped=grouped, orthogonal=True)
+
+
+def _report(fit: Fit) -> SolverErrors:
+    assert isinstance(fit.error_model, SolverErrors)
+    return fit.error_model
+
+
+def _ranks(summary: DataSummary, earlier: Params) -> list[int]:
+    """All ranks if there are few, else those near the number that stand out in y."""
+    responses = summary.design.responses[0]
+    most = min(summary.data.n_covariates, *responses.shape)
+    singular = np.linalg.svd(responses, compute_uv=False)
+    aspect = min(responses.shape) / max(responses.shape)
+    noise_edge = 1.2 * (1 + np.sqrt(aspect)) * np.median(singular)
+    likely = int(np.sum(singular > noise_edge))
+    if most <= 4 or not likely:
+        ranks = [1, 2, 3, 4, 8]
+    else:
+        ranks = [likely // 2, likely - 1, likely, likely + 1, likely + 2 + likely // 4]
+    return sorted({min(max(rank, 1), most) for rank in ranks})
+
+
+def _feature_penalties(count: int) -> AutoGrid:
+    """From a penalty that keeps few features down, so that each fit starts the next."""
+
+    def path(summary: DataSummary, earlier: Params) -> list[float]:
+        leaves_nothing = np.linalg.norm(summary.cross_products, axis=1).max()
+        is_wide = summary.data.n_covariates >= summary.n_rows
+        shares = np.geomspace(0.6, 0.02 if is_wide else 0.005, count)
+        return multiples(leaves_nothing, shares)
+
+    return path
+
+
+def _response_penalties(summary: DataSummary, earlier: Params) -> list[float]:
+    leaves_nothing = np.linalg.norm(summary.cross_products, axis=0).max()
+    return [0.0, *multiples(leaves_nothing, [0.01])]
+
+
+def _rank_penalty(summary: DataSummary, earlier: Params) -> list[float]:
+    return [earlier["alpha_a"] / 4]

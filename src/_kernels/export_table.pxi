@@ -1,7 +1,0 @@
-# How a build of the kernels hands its functions to `cython_api`.
-
-cdef struct Exports:
-    int (*band_moments)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint,
-                        double*, double*) noexcept nogil
-    Py_ssize_t (*band_cholesky)(const double*, Py_ssize_t, Py_ssize_t, double, double*) noexcept nogil
-    bint (*solve_lower)(const double*, Py_ssize_t, Py_ssize_t, bint, const double*, Py_ssize_t, double*) noexcept nogil

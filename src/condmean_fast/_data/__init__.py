@@ -1,0 +1,1 @@
+"""Users' rows, their moments and their folds."""

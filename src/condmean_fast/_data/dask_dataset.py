@@ -1,0 +1,173 @@
+"""Rows in Dask arrays. Workers run the kernels on chunks, and only moments travel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .._linalg.entries import reweigh, widened
+from .._typing import Array
+from .._validation import as_real, check_finite
+from .columns import Columns
+from .dataset import Dataset, Result, checked_call
+from .moments import Moments, Needs, merge
+from .scan import scan
+
+# Fusion gives one key different tasks from one fold to the next, which the distributed
+# scheduler warns of.
+_UNFUSED = {"optimization.fuse.active": False}
+
+
+class DaskDataset(Dataset):
+    """A dataset whose X or y is a Dask array."""
+
+    in_memory = False
+
+    def check_rows_fit(self, n_rows: int) -> None:
+        raise ValueError(
+            f"`{self.x_columns.argument}` is a Dask array, but this model needs all "
+            "the rows in memory. Baselines do, and with fewer than twice as many rows "
+            "as columns so do factors, ridge, the dual MLE and 'auto'. Choose "
+            "TaperedCovariance(), BandedCovariance(), BandedPrecision() or "
+            "noise='diagonal', or call `.compute()`."
+        )
+
+    def take(self, rows: Array) -> Array:
+        fetched = np.concatenate(list(self.map_samples(_first, rows.reshape(1, -1))))
+        return fetched.reshape(*rows.shape, self.n_columns)
+
+    def map_samples(
+        self, function: Callable[[Array], Result], rows: Array
+    ) -> Iterator[Result]:
+        (sample,) = rows
+        chunks = _whole_rows(self._joined(sample).astype(np.float64))
+        shipped = dask.delayed(function, traverse=False)
+        tasks = [shipped(chunk[None]) for chunk in chunks.to_delayed().ravel()]
+        with dask.config.set(_UNFUSED):
+            return iter(dask.compute(*tasks))
+
+    def transform(self, function: Callable[[Array], Array], n_outputs: int) -> Any:
+        columns = self.x_columns  # the workers must not receive `self`
+
+        def on_chunk(chunk: Array, block_info: Any) -> Array:
+            first_row = block_info[0]["array-location"][0][0]
+            rows = as_real(columns.argument, chunk)
+            return checked_call(function, rows, columns, first_row)
+
+        rows = _whole_rows(da.asarray(self.X))
+        chunks = (rows.chunks[0], (n_outputs,))
+        return rows.map_blocks(on_chunk, chunks=chunks, meta=np.empty((0, 0)))
+
+    def _joined(self, rows: Array | None) -> Any:
+        """The variables of `rows`, or of all, as one array."""
+        lazy = self.X if isinstance(self.X, da.Array) else self.y
+        aligned = [da.asarray(x).rechunk({0: lazy.chunks[0]}) for x in self.arrays]
+        joined = da.concatenate(aligned, axis=1)
+        if rows is None:
+            return joined
+        is_run = (np.diff(rows) == 1).all()
+        return joined[rows[0] : rows[-1] + 1] if is_run else joined[rows]
+
+    def _scan(
+        self,
+        needs: Needs,
+        center: bool,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Moments | None:
+        joined = self._joined(rows)
+        lags = min(needs.lags, self.n_columns - 1)
+        overlapped = joined
+        if lags:
+            depth = {0: 0, 1: (0, lags)}
+            overlapped = da.overlap.overlap(joined, depth=depth, boundary="none")
+        targets = None
+        if needs.n_targets:
+            targets = joined[:, -needs.n_targets :].rechunk({1: -1})
+        if weights is not None:
+            weights = da.from_array(weights, chunks=(overlapped.chunks[0],))
+
+        parts = da.blockwise(
+            partial(_scan_chunk, needs=needs, center=center),
+            "ij",
+            *(overlapped, "ij"),
+            *(targets, None if targets is None else "it"),
+            *(weights, None if weights is None else "i"),
+            adjust_chunks={"i": 1, "j": 1},
+            concatenate=True,
+            meta=np.empty((0, 0), dtype=object),
+        )
+        merged = da.reduction(
+            parts,
+            _merge_chunks,
+            _merge_chunks,
+            axis=0,
+            keepdims=True,
+            dtype=object,
+            meta=np.empty((0, 0), dtype=object),
+        )
+        with dask.config.set(_UNFUSED):
+            strips = merged.compute()[0]
+        if strips[0] is None:
+            return None
+        return _side_by_side(strips, overlapped.chunks[1], lags)
+
+    def _check_finite(self, array: Any, columns: Columns) -> None:
+        row = int(np.asarray(np.isfinite(array).all(axis=1)).argmin())
+        origin = (row, columns.count - array.shape[1])
+        check_finite(columns.argument, np.asarray(array[row : row + 1]), origin)
+
+
+def _side_by_side(strips: Any, widths: Sequence[int], lags: int) -> Moments:
+    """Join the moments of strips of columns, each of which overlaps the next."""
+    sizes = [width - lags for width in widths[:-1]] + [widths[-1]]
+    pairs = list(zip(strips, sizes, strict=True))
+    bands = [widened(strip.band[:, :n, : lags + 1], lags + 1) for strip, n in pairs]
+    band = np.concatenate(bands, axis=1)
+    return Moments(
+        n_rows=strips[0].n_rows,
+        weight=strips[0].weight,
+        mean=np.hstack([strip.mean[:, :n] for strip, n in pairs]),
+        band=reweigh(band, out=band),  # this clears the entries outside the matrix
+        cross=np.dstack([strip.cross[:, :, :n] for strip, n in pairs]),
+        centered=strips[0].centered,
+        mean_error=np.hstack([strip.mean_error[:, :n] for strip, n in pairs]),
+    )
+
+
+def _whole_rows(array: Any) -> Any:
+    """The array in chunks of whole rows, no larger than before or than 64 MB."""
+    if array.numblocks[1] == 1:
+        return array
+    n_rows = min(max(array.chunks[0]), max(2**23 // array.shape[1], 1))
+    return array.rechunk({0: n_rows, 1: -1})
+
+
+def _first(stack: Array) -> Array:
+    return stack[0]
+
+
+def _scan_chunk(
+    chunk: Array,
+    targets: Array | None,
+    weights: Array | None,
+    needs: Needs,
+    center: bool,
+) -> Array:
+    if not chunk.size:
+        return _boxed(None)
+    arrays = tuple(as_real("chunk", x) for x in (chunk, targets) if x is not None)
+    return _boxed(scan(arrays, needs, center, None, weights, n_threads=1))
+
+
+def _merge_chunks(boxes: Array, axis: object, keepdims: bool) -> Array:
+    return _boxed(reduce(merge, boxes.ravel()))
+
+
+def _boxed(moments: Moments | None) -> Array:
+    """Dask passes only arrays from one task to the next."""
+    return np.full((1, 1), moments, dtype=object)

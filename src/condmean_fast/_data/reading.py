@@ -1,0 +1,61 @@
+"""From a user's arguments to a dataset."""
+
+from typing import Any
+
+from .._typing import Array, ArrayLike
+from .._validation import as_array, as_floats, check_rows, is_dask
+from .columns import Columns
+from .dataset import Dataset
+
+
+def read_table(
+    name: str, given: ArrayLike, *, allow_vector: bool = False
+) -> tuple[Any, Columns]:
+    """A 2-D NumPy or Dask array. Its values are checked when they are first used."""
+    array = as_array(name, given)
+    rows = array[:, None] if allow_vector and array.ndim == 1 else array
+    check_rows(name, rows, given)
+    return rows, Columns.of(name, given, array.shape)
+
+
+def read_dataset(
+    X: ArrayLike,
+    y: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+    *,
+    name: str = "X",
+) -> Dataset:
+    """Check the shapes and types. `name` is what the caller's users know X by."""
+    rows, x_columns = read_table(name, X)
+    responses = None
+    y_columns = None
+    if y is not None:
+        responses, y_columns = read_table("y", y, allow_vector=True)
+        if responses.shape[0] != rows.shape[0]:
+            raise ValueError(
+                f"`{name}` has {rows.shape[0]} rows, but `y` has {responses.shape[0]}. "
+                "Pass one row of each for every observation."
+            )
+    weights = _as_weights(sample_weight, rows.shape[0])
+    if is_dask(rows) or is_dask(responses):
+        from .dask_dataset import DaskDataset  # Dask is optional
+
+        return DaskDataset(rows, x_columns, responses, y_columns, weights)
+    return Dataset(rows, x_columns, responses, y_columns, weights)
+
+
+def _as_weights(sample_weight: ArrayLike, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = as_floats("sample_weight", sample_weight)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"`sample_weight` must have one entry a row, shape ({n_rows},), but has "
+            f"{weights.shape}."
+        )
+    if weights.min() < 0:
+        raise ValueError(
+            f"`sample_weight` is negative at index {weights.argmin()}. Weights must be "
+            "at least 0."
+        )
+    return weights

@@ -1,0 +1,247 @@
+"""The regressors for ordered variables."""
+
+from typing import Any
+
+from .._data.dataset import Dataset
+from .._families import grids
+from .._families.base import Params
+from .._families.blockwise import Blockwise, window_size
+from .._families.grids import DataSummary, Parameter, expand
+from .._fitting.plan import Entry, Plan
+from .._validation import as_flag, as_positive, as_positive_count, check_choice, is_auto
+from . import automatic
+from .members import Members, components
+from .regressor import Regressor
+
+_ORDER_ADVICE = "y must continue X in column order."
+_SCORINGS = ("r2", "loglik")
+
+
+class ConditionalMean(Regressor):
+    """Predict the later variables from the earlier ones by Σ_YX Σ_XX⁻¹.
+
+    Σ is a regularised covariance of all the variables. The columns of y must continue
+    those of X.
+
+    Parameters
+    ----------
+    covariance : estimator, list or "auto", default="auto"
+        One of this package's covariance estimators, which supplies a structure and a
+        grid, or any of scikit-learn's. A list blends each member's winner. A list of
+        (weight, estimator) pairs, such as `components_`, is a fixed blend. "auto"
+        lists a taper, factors plus a taper, a banded precision and ridge.
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    scoring : {"r2", "loglik"}, default="r2"
+        Held-out R², averaged over the responses, or the paper's held-out conditional
+        log density.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
+    components_ : list of (weight, estimator)
+        The blend, heaviest first, with every parameter fixed.
+
+    References
+    ----------
+    Lee, Lee and Lee, "Estimation of conditional mean operator under the bandable
+    covariance structure".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(300, 50, random_state=0)
+    >>> model = cm.ConditionalMean(cm.TaperedCovariance([2, 4, 8], 0.1)).fit(X, Y)
+    >>> lower, upper = model.predict_interval(X[:3], level=0.9)
+    >>> lower.shape
+    (3, 10)
+    """
+
+    def __init__(
+        self,
+        covariance: Any = "auto",
+        *,
+        fit_intercept: bool = True,
+        cv: Any = "auto",
+        scoring: str = "r2",
+        verbose: bool = False,
+    ) -> None:
+        self.covariance = covariance
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.scoring = scoring
+        self.verbose = verbose
+
+    @property
+    def components_(self) -> list[tuple[float, Any]]:
+        """The (weight, estimator) pairs of the fit, heaviest first."""
+        return components(self._fit)
+
+    def _plan(self, data: Dataset) -> Plan:
+        check_choice("scoring", self.scoring, _SCORINGS)
+        center = as_flag("fit_intercept", self.fit_intercept)
+        summary = DataSummary(data, center)
+        listed = self.covariance
+        if is_auto(listed):
+            listed = automatic.covariances(summary)
+        members = Members.of("covariance", listed)
+        return Plan(
+            members.entries(
+                lambda member: member._conditioned(summary), center, self.cv
+            ),
+            center,
+            self.cv,
+            self.scoring,
+            members.weights,
+            advice=_ORDER_ADVICE,
+            progress=as_flag("verbose", self.verbose),
+        )
+
+    def _needs_only_moments(self) -> bool:
+        return Members.of("covariance", self.covariance).needs_only_moments()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # A band cannot find a signal in columns whose order means nothing.
+        tags.regressor_tags.poor_score = not is_auto(self.covariance)
+        return tags
+
+
+class BlockwiseTapering(Regressor):
+    """Taper the covariance, then regress on only the last 2⌊a k ln k⌋ covariates.
+
+    This estimator is minimax optimal for bandable covariances. The columns of y must
+    continue those of X. Unless `scoring` is "loglik", only the window and the
+    responses are read, so the cost does not depend on p0.
+
+    Parameters
+    ----------
+    k : int, list or "auto", default="auto"
+        The first lag with weight zero.
+    a : float, list or "auto", default="auto"
+        Sets the size of the window.
+    eps : float, list or "auto", default="auto"
+        The least eigenvalue of the window's tapered block is lifted to this.
+    standardize : bool, default=True
+        Act on the correlation matrix. False acts in the data's units.
+    fit_intercept : bool, default=True
+        Centre each column. False takes every mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. False does not
+        resample, so it needs fixed parameters.
+    scoring : {"r2", "loglik"}, default="r2"
+        Held-out R², averaged over the responses, or the paper's held-out conditional
+        log density.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shapes (q, p0) and (q,)
+        The linear map. `operator_` is `coef_` in compact form.
+    cv_residuals_ : array of shape (tested rows, q)
+        Held-out residuals, each from a model that was chosen without its fold.
+    best_params_, best_score_, cv_results_, cv_
+        The best single candidate, its held-out score, those of every candidate, and
+        the resampling that was used.
+    window_ : slice
+        The covariates that the fitted model reads, as in `X[:, model.window_]`.
+
+    References
+    ----------
+    Lee, Lee and Lee, "Estimation of conditional mean operator under the bandable
+    covariance structure".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(100, 10_000, random_state=0)
+    >>> cm.BlockwiseTapering(k=4, a=5, eps=0.5, cv=False).fit(X, Y).window_
+    slice(7946, 8000, None)
+    """
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        a: Any = "auto",
+        eps: Any = "auto",
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        cv: Any = "auto",
+        scoring: str = "r2",
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.a = a
+        self.eps = eps
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.scoring = scoring
+        self.verbose = verbose
+
+    @property
+    def window_(self) -> slice:
+        """The covariates that the fitted model reads."""
+        p0 = self.n_features_in_
+        return slice(p0 - self._fit.map.operator.n_inputs, p0)
+
+    def _parameters(self) -> list[Parameter]:
+        def floors(summary: DataSummary, earlier: Params) -> list[float]:
+            return grids.floors(summary.mean_variance(self.standardize))
+
+        return [
+            Parameter("k", self.k, as_positive_count, _bandwidths),
+            Parameter("a", self.a, as_positive, _multipliers),
+            Parameter("eps", self.eps, as_positive, floors),
+        ]
+
+    def _plan(self, data: Dataset) -> Plan:
+        check_choice("scoring", self.scoring, _SCORINGS)
+        center = as_flag("fit_intercept", self.fit_intercept)
+        standardize = as_flag("standardize", self.standardize)
+        # The floors take their unit from variables that every window has.
+        grid = expand(self._parameters(), DataSummary(data.window(1), center))
+        family = Blockwise(
+            grid, data.n_responses, standardize, self.scoring == "loglik"
+        )
+        return Plan(
+            [Entry(family, {})],
+            center,
+            self.cv,
+            self.scoring,
+            advice=_ORDER_ADVICE,
+            progress=as_flag("verbose", self.verbose),
+        )
+
+    def _needs_only_moments(self) -> bool:
+        return all(parameter.is_fixed for parameter in self._parameters())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # on columns whose order means nothing
+        return tags
+
+
+def _bandwidths(summary: DataSummary, earlier: Params) -> list[int]:
+    p = summary.data.x_columns.count + summary.data.n_responses
+    return grids.bandwidths(summary.n_rows, 2, 2 * p)
+
+
+def _multipliers(summary: DataSummary, earlier: Params) -> list[float]:
+    """The least `a` for each size of window."""
+    p0 = summary.data.x_columns.count
+    by_size = {min(window_size(earlier["k"], a), p0): a for a in (5.0, 2.0, 1.0)}
+    return sorted(by_size.values())

@@ -1,0 +1,439 @@
+"""The covariance estimators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._families import grids
+from .._families.base import Family, Params
+from .._families.covariance import CovarianceFamily
+from .._families.grids import DataSummary, Parameter
+from .._families.precision import DualMLE, PrecisionBanding
+from .._families.ridge import Ridge, RidgeRegression
+from .._families.tapering import Tapering
+from .._typing import Taper
+from .._validation import as_count, as_non_negative, as_positive, as_positive_count
+from .covariance_base import CovarianceEstimator
+
+
+class TaperedCovariance(CovarianceEstimator):
+    """The sample covariance of ordered variables, tapered and made positive definite.
+
+    A fit costs O(n p k + p k²), and factors add O(n p min(n, p)).
+
+    Parameters
+    ----------
+    k : int, list or "auto", default="auto"
+        The first lag with weight zero.
+    eps : float, list or "auto", default="auto"
+        The tapered matrix gets the least multiple of the identity, `shift_`, that
+        lifts its eigenvalues to `eps`. With `standardize` it is then divided by
+        1 + `shift_`, so the fitted correlations have a floor of eps / (1 + `shift_`).
+    n_factors : int, list or "auto", default=0
+        Principal components that are kept whole. The taper and `eps` apply to what
+        they leave.
+    taper : {"trapezoid", "gaspari-cohn"} or callable, default="trapezoid"
+        As in `tapered_covariance`.
+    standardize : bool, default=True
+        Act on the correlation matrix, and keep the sample's variances. False acts in
+        the data's units.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. With fixed
+        parameters it does not resample, like False.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    covariance_ : SymmetricBand of shape (p, p), or StructuredMatrix with factors
+        The estimate.
+    location_ : array of shape (p,)
+        The mean.
+    bandwidth_ : int
+        The greatest lag of the banded part, or p - 1 if there is none.
+    shift_ : float
+        What was added to the diagonal, on the correlation scale if `standardize`.
+    best_params_, best_score_, cv_results_, cv_
+        The chosen parameters, their held-out log density, those of every candidate,
+        and the resampling that was used.
+
+    References
+    ----------
+    Lee, Lee and Lee, "Estimation of conditional mean operator under the bandable
+    covariance structure".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(200, 50, random_state=0)
+    >>> cm.TaperedCovariance(k=6, eps=0.1).fit(X).covariance_
+    SymmetricBand(shape=(40, 40), bandwidth=5)
+    """
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        eps: Any = "auto",
+        *,
+        n_factors: Any = 0,
+        taper: Taper = "trapezoid",
+        standardize: bool = True,
+        assume_centered: bool = False,
+        cv: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.eps = eps
+        self.n_factors = n_factors
+        self.taper = taper
+        self.standardize = standardize
+        self.assume_centered = assume_centered
+        self.cv = cv
+        self.verbose = verbose
+
+    def _parameters(self) -> Sequence[Parameter]:
+        bandwidth = Parameter("k", self.k, as_positive_count, _taper_widths)
+        return _with_factors_and_floor(self, bandwidth)
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        if self.taper is None:
+            raise ValueError(
+                "`taper` is None. For a band without a taper, use BandedCovariance."
+            )
+        return Tapering(grid, self.taper, standardize=self.standardize)
+
+
+class BandedCovariance(CovarianceEstimator):
+    """The sample covariance of ordered variables, cut off and made positive definite.
+
+    A fit costs O(n p k + p k²), and factors add O(n p min(n, p)). With `k=0` it is
+    factors plus a diagonal.
+
+    Parameters
+    ----------
+    k : int, list or "auto", default="auto"
+        The greatest lag kept.
+    eps : float, list or "auto", default="auto"
+        The band gets the least multiple of the identity, `shift_`, that lifts its
+        eigenvalues to `eps`. With `standardize` it is then divided by 1 + `shift_`, so
+        the fitted correlations have a floor of eps / (1 + `shift_`).
+    n_factors : int, list or "auto", default=0
+        Principal components that are kept whole. The band and `eps` apply to what they
+        leave.
+    standardize : bool, default=True
+        Act on the correlation matrix, and keep the sample's variances. False acts in
+        the data's units.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. With fixed
+        parameters it does not resample, like False.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    covariance_ : SymmetricBand of shape (p, p), or StructuredMatrix with factors
+        The estimate.
+    location_ : array of shape (p,)
+        The mean.
+    bandwidth_ : int
+        The greatest lag of the banded part, or p - 1 if there is none.
+    shift_ : float
+        What was added to the diagonal, on the correlation scale if `standardize`.
+    best_params_, best_score_, cv_results_, cv_
+        The chosen parameters, their held-out log density, those of every candidate,
+        and the resampling that was used.
+
+    References
+    ----------
+    Lee, Lee and Lee, "Estimation of conditional mean operator under the bandable
+    covariance structure".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(200, 50, random_state=0)
+    >>> cm.BandedCovariance(k=[1, 30], eps=0.1).fit(X).best_params_
+    {'k': 1, 'eps': 0.1}
+    """
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        eps: Any = "auto",
+        *,
+        n_factors: Any = 0,
+        standardize: bool = True,
+        assume_centered: bool = False,
+        cv: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.eps = eps
+        self.n_factors = n_factors
+        self.standardize = standardize
+        self.assume_centered = assume_centered
+        self.cv = cv
+        self.verbose = verbose
+
+    def _parameters(self) -> Sequence[Parameter]:
+        return _with_factors_and_floor(self, Parameter("k", self.k, as_count, _lags))
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        return Tapering(grid, taper=None, standardize=self.standardize)
+
+
+class BandedPrecision(CovarianceEstimator):
+    """A covariance with a banded inverse: each variable regressed on the k before it.
+
+    It suits smooth curves, whose correlations are long but whose partial correlations
+    are short. A fit costs O(n p k + p k²).
+
+    Parameters
+    ----------
+    k : int, list or "auto", default="auto"
+        The order of the regressions.
+    ridge : float, list or "auto", default="auto"
+        Added to the diagonal of the sample covariance, which has divisor n.
+    standardize : bool, default=True
+        Act on the correlation matrix, and divide by 1 + `ridge` to keep the sample's
+        variances. False acts in the data's units.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. With fixed
+        parameters it does not resample, like False.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    covariance_ : StructuredMatrix of shape (p, p)
+        The estimate.
+    location_ : array of shape (p,)
+        The mean.
+    bandwidth_ : int
+        The greatest lag of the banded part, or p - 1 if there is none.
+    shift_ : float
+        What was added to the diagonal, on the correlation scale if `standardize`.
+    best_params_, best_score_, cv_results_, cv_
+        The chosen parameters, their held-out log density, those of every candidate,
+        and the resampling that was used.
+
+    References
+    ----------
+    Bickel and Levina (2008), "Regularized estimation of large covariance matrices".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(200, 50, random_state=0)
+    >>> cm.BandedPrecision(k=3, ridge=0.01).fit(X).sample(5).shape
+    (5, 40)
+    """
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        ridge: Any = "auto",
+        *,
+        standardize: bool = True,
+        assume_centered: bool = False,
+        cv: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.ridge = ridge
+        self.standardize = standardize
+        self.assume_centered = assume_centered
+        self.cv = cv
+        self.verbose = verbose
+
+    def _parameters(self) -> Sequence[Parameter]:
+        ridges = _ridges(self.standardize, highest=0, lowest=-7)
+        return [
+            Parameter("ridge", self.ridge, as_non_negative, ridges),
+            Parameter("k", self.k, as_count, _lags),
+        ]
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        return PrecisionBanding(grid, standardize=self.standardize)
+
+
+class DualMLECovariance(CovarianceEstimator):
+    """The k-banded covariance whose inverse equals (S + ridge I)⁻¹ on the band.
+
+    Its variances are not the sample's: they are smaller, often by far. A fit costs
+    O(n p min(n, p) + p k²).
+
+    Parameters
+    ----------
+    k : int, list or "auto", default="auto"
+        The greatest lag that is not zero.
+    ridge : float, list or "auto", default="auto"
+        Added to the diagonal of the sample covariance S, which has divisor n.
+    standardize : bool, default=True
+        Act on the correlation matrix, and divide by 1 + `ridge`. False acts in the
+        data's units.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. With fixed
+        parameters it does not resample, like False.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    covariance_ : SymmetricBand of shape (p, p)
+        The estimate.
+    location_ : array of shape (p,)
+        The mean.
+    bandwidth_ : int
+        The greatest lag of the banded part, or p - 1 if there is none.
+    shift_ : float
+        What was added to the diagonal, on the correlation scale if `standardize`.
+    best_params_, best_score_, cv_results_, cv_
+        The chosen parameters, their held-out log density, those of every candidate,
+        and the resampling that was used.
+
+    References
+    ----------
+    Kauermann (1996), "On a dualization of graphical Gaussian models".
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(200, 50, random_state=0)
+    >>> cm.DualMLECovariance(k=3, ridge=0.1).fit(X).covariance_
+    SymmetricBand(shape=(40, 40), bandwidth=3)
+    """
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        ridge: Any = "auto",
+        *,
+        standardize: bool = True,
+        assume_centered: bool = False,
+        cv: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.ridge = ridge
+        self.standardize = standardize
+        self.assume_centered = assume_centered
+        self.cv = cv
+        self.verbose = verbose
+
+    def _parameters(self) -> Sequence[Parameter]:
+        # The band of the inverse is a difference of terms of size 1 / ridge, so a tiny
+        # ridge would leave only rounding.
+        ridges = _ridges(self.standardize, highest=1, lowest=-3)
+        return [
+            Parameter("ridge", self.ridge, as_non_negative, ridges),
+            Parameter("k", self.k, as_count, _lags),
+        ]
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        return DualMLE(grid, standardize=self.standardize)
+
+
+class RidgeCovariance(CovarianceEstimator):
+    """S + ridge I, stored through the rows. It ignores the order of the columns.
+
+    Inside `ConditionalMean` it gives ridge regression. A fit costs O(n p min(n, p))
+    for the whole grid.
+
+    Parameters
+    ----------
+    ridge : float, list or "auto", default="auto"
+        Added to the diagonal of the sample covariance S, which has divisor n.
+    standardize : bool, default=True
+        Act on the correlation matrix, and divide by 1 + `ridge` to keep the sample's
+        variances. False acts in the data's units.
+    assume_centered : bool, default=False
+        Take the mean to be zero.
+    cv : "auto", "loo", int, splitter or False, default="auto"
+        "auto" is leave-one-out where that is cheap, else ten folds. With fixed
+        parameters it does not resample, like False.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    covariance_ : StructuredMatrix of shape (p, p)
+        The estimate.
+    location_ : array of shape (p,)
+        The mean.
+    bandwidth_ : int
+        The greatest lag of the banded part, or p - 1 if there is none.
+    shift_ : float
+        What was added to the diagonal, on the correlation scale if `standardize`.
+    best_params_, best_score_, cv_results_, cv_
+        The chosen parameters, their held-out log density, those of every candidate,
+        and the resampling that was used.
+
+    Examples
+    --------
+    >>> import condmean_fast as cm
+    >>> X, Y, _ = cm.datasets.make_bandable(20, 5000, random_state=0)
+    >>> cm.RidgeCovariance(ridge=1.0).fit(X).covariance_
+    StructuredMatrix(shape=(4000, 4000))
+    """
+
+    def __init__(
+        self,
+        ridge: Any = "auto",
+        *,
+        standardize: bool = True,
+        assume_centered: bool = False,
+        cv: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.ridge = ridge
+        self.standardize = standardize
+        self.assume_centered = assume_centered
+        self.cv = cv
+        self.verbose = verbose
+
+    def _parameters(self) -> Sequence[Parameter]:
+        ridges = _ridges(self.standardize, highest=3, lowest=-7, per_decade=2)
+        return [Parameter("ridge", self.ridge, as_positive, ridges)]
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        return Ridge(grid, standardize=self.standardize)
+
+    def _conditioned(self, summary: DataSummary) -> Family:
+        return RidgeRegression.of(self._family_for(summary), summary.data.n_responses)
+
+
+def _lags(summary: DataSummary, earlier: Params) -> list[int]:
+    return grids.bandwidths(summary.n_rows, 0, summary.n_variables - 1)
+
+
+def _taper_widths(summary: DataSummary, earlier: Params) -> list[int]:
+    # A taper is flat only up to half of k.
+    return grids.bandwidths(summary.n_rows, 1, 2 * summary.n_variables)
+
+
+def _ridges(standardize: bool, **decades: int) -> grids.AutoGrid:
+    return lambda summary, _: grids.ridges(
+        summary.mean_variance(standardize), **decades
+    )
+
+
+def _with_factors_and_floor(
+    estimator: TaperedCovariance | BandedCovariance, bandwidth: Parameter
+) -> list[Parameter]:
+    def floors(summary: DataSummary, earlier: Params) -> list[float]:
+        n_factors = earlier.get("n_factors", 0)
+        return grids.floors(summary.mean_variance(estimator.standardize, n_factors))
+
+    factors = Parameter("n_factors", estimator.n_factors, as_count, grids.factor_counts)
+    parameters = [bandwidth, Parameter("eps", estimator.eps, as_positive, floors)]
+    if not (factors.is_fixed and factors.value == 0):
+        parameters.insert(0, factors)
+    return parameters

@@ -1,0 +1,193 @@
+"""Fitting and using a covariance estimator."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from .._data.reading import read_dataset
+from .._families.base import Family, Params
+from .._families.covariance import Conditioning, CovarianceFamily
+from .._families.grids import DataSummary, Parameter, expand
+from .._families.inverse.family import Inverse
+from .._fitting import gaussian
+from .._fitting.covariance import CovarianceFit, extend_covariance, fit_covariance
+from .._linalg.dense import center_rows
+from .._linalg.public_matrix import StructuredMatrix
+from .._typing import Array, ArrayLike, Seed
+from .._validation import as_flag, as_generator, as_integer, check_finite
+from .base import Estimator, streams
+
+
+class GaussianEstimator(Estimator[CovarianceFit]):
+    """A fitted mean and structured covariance."""
+
+    @property
+    def location_(self) -> Array:
+        """The mean, shape (p,)."""
+        return self._fit.location.copy()
+
+    @property
+    def covariance_(self) -> StructuredMatrix:
+        """The covariance (p, p), a `SymmetricBand` if it is banded."""
+        return self._fit.matrix
+
+    @property
+    def bandwidth_(self) -> int:
+        """The greatest lag of the banded part, or p - 1 if there is none."""
+        return self._fit.structure.bandwidth
+
+    def mahalanobis(self, Z: ArrayLike) -> Array:
+        """The squared distances (n,) of rows (n, p) from the mean."""
+        return self._for_each_row(self._fit.structure.mahalanobis, Z)
+
+    def score_samples(self, Z: ArrayLike) -> Array:
+        """The Gaussian log density (n,) of each row (n, p), in time linear in p."""
+        return self._for_each_row(self._fit.structure.log_density, Z)
+
+    def score(self, Z: ArrayLike, y: None = None) -> float:
+        """The mean log density of rows (n, p)."""
+        return float(self.score_samples(Z).mean())
+
+    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
+        """Draw rows (n, p) from the fitted Gaussian, in time linear in p."""
+        fit = self._fit
+        n = as_integer("n", n, 1)
+        return gaussian.sample(
+            fit.location, fit.structure, n, as_generator(random_state)
+        )
+
+    def impute(self, Z: ArrayLike, return_std: bool = False) -> Any:
+        """Replace each NaN by its conditional mean given the rest of its row.
+
+        The time is linear in p for each distinct pattern of gaps.
+
+        Parameters
+        ----------
+        Z : array of shape (n, p)
+            Rows with NaN in any places.
+        return_std : bool, default=False
+            Also return the model's conditional standard deviations, which are 0 where
+            `Z` is observed.
+
+        Returns
+        -------
+        filled : array of shape (n, p)
+        std : array of shape (n, p), if `return_std`
+        """
+        fit = self._fit
+        return_std = as_flag("return_std", return_std)
+        data = self._read(Z)
+        if not data.in_memory:
+            raise ValueError(
+                "`Z` is a Dask array, which `impute` does not take. Use `map_blocks` "
+                "on chunks of rows."
+            )
+        gaps = np.isnan(data.X)
+        rows = np.where(gaps, 0.0, data.X).astype(np.float64, order="C", copy=False)
+        check_finite("Z", rows)
+        filled, std = gaussian.impute(
+            fit.location, fit.structure, rows, gaps, return_std
+        )
+        return (filled, std) if return_std else filled
+
+    def _for_each_row(self, function: Any, Z: ArrayLike) -> Array:
+        location = self._fit.location[None]
+
+        def on_rows(rows: Array) -> Array:
+            return function(center_rows(rows.T[None], location))[0]
+
+        return self._read(Z).transform_in_cache(on_rows)
+
+
+class CovarianceEstimator(GaussianEstimator):
+    """A subclass names its tuning parameters and its family."""
+
+    standardize: bool
+    assume_centered: bool
+    cv: Any
+    verbose: bool
+
+    def _parameters(self) -> Sequence[Parameter]:
+        """Those that share the most work first."""
+        raise NotImplementedError
+
+    def _family(self, grid: list[Params]) -> CovarianceFamily:
+        raise NotImplementedError
+
+    def fit(self, Z: ArrayLike, y: None = None, *, groups: ArrayLike = None) -> Self:
+        """Choose the parameters by the held-out log density, and fit.
+
+        Parameters
+        ----------
+        Z : array of shape (n, p)
+            The rows.
+        y : None
+            Ignored.
+        groups : array of shape (n,), optional
+            Rows with the same label stay in the same fold.
+
+        Returns
+        -------
+        self
+        """
+        data = read_dataset(Z, name="Z")
+        self._state = fit_covariance(
+            self._family_for(DataSummary(data, self._centers)),
+            data,
+            groups,
+            center=self._centers,
+            cv=self.cv,
+            progress=as_flag("verbose", self.verbose),
+        )
+        return self
+
+    @available_if(lambda self: streams(self._needs_only_moments))
+    def partial_fit(self, Z: ArrayLike, y: None = None) -> Self:
+        """Add rows (n, p) to the fit.
+
+        It exists when every parameter is fixed and the model needs only moments.
+        """
+        data = read_dataset(Z, name="Z")
+        earlier = self._before(data)
+        family = self._family_for(None)
+        self._state = extend_covariance(family, data, earlier, self._centers)
+        return self
+
+    @property
+    def shift_(self) -> float:
+        """What was added to the diagonal, on the correlation scale if `standardize`."""
+        return self._fit.shift
+
+    @property
+    def _centers(self) -> bool:
+        return not as_flag("assume_centered", self.assume_centered)
+
+    def _family_for(self, summary: DataSummary | None) -> CovarianceFamily:
+        """With the grid that the parameters stand for."""
+        as_flag("standardize", self.standardize)
+        return self._family(expand(self._parameters(), summary))
+
+    def _needs_only_moments(self) -> bool:
+        is_fixed = all(parameter.is_fixed for parameter in self._parameters())
+        return is_fixed and not self._family_for(None).joint_needs.is_dense
+
+    def _conditioned(self, summary: DataSummary) -> Family:
+        """As the covariance of `ConditionalMean`."""
+        return Conditioning.of(self._family_for(summary), summary.data.n_responses)
+
+    def _as_noise(self, summary: DataSummary) -> Family:
+        """As the noise of `InverseRegression`."""
+        return Inverse.of(self._family_for(summary), summary.n_targets)
+
+    def _settings(self) -> Self:
+        """A copy without the fit, which later calls to `set_params` do not reach."""
+        settings = copy.copy(self)
+        settings._state = None
+        return settings
+
+    def _fixed_at(self, params: Params) -> Self:
+        return clone(self).set_params(**params)

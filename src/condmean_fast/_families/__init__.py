@@ -1,0 +1,1 @@
+"""The kinds of model. Each walks a grid, from moments to predictors."""

@@ -1,0 +1,145 @@
+"""What tuning, blends and posteriors know of a model."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._data.dataset import Dataset
+from .._data.folds import Folds
+from .._data.moments import Moments, Needs
+from .._lazy import lazy
+from .._linalg.operator import Operators
+from .._linalg.structure import Structure
+from .._typing import Array
+from .linear_map import LinearMap
+from .predictive import PredictiveLaw
+
+Params = dict[str, Any]
+
+
+class ErrorModel(ABC):
+    """What a fitted model says about its own errors. It holds no moments."""
+
+    @property
+    @abstractmethod
+    def residual(self) -> Structure:
+        """The covariance of the responses given the covariates."""
+
+    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+        """The law of the responses of new rows, about their predictions."""
+        return PredictiveLaw(np.asarray(fitted.predict(data)), self.residual)
+
+    def debiased_operator(self) -> Operators | None:
+        """The operator without its shrinkage, where that has a closed form."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianErrors(ErrorModel):
+    """Errors that have one covariance for all rows."""
+
+    covariance: Structure
+
+    @property
+    def residual(self) -> Structure:
+        return self.covariance
+
+
+class Predictor(NamedTuple):
+    """A stack of fitted models, which map centred covariates to centred responses."""
+
+    operator: Operators
+    # A search by squared error never asks for this.
+    error_model: Callable[[], ErrorModel]
+
+    @classmethod
+    def gaussian(cls, operator: Operators, residual: Callable[[], Structure]) -> Self:
+        return cls(operator, lambda: GaussianErrors(residual()))
+
+    def errors(self, columns: Array) -> Array:
+        """The residuals (m, q, t) of centred observations (m, variables, t)."""
+        q = self.operator.n_outputs
+        return columns[:, -q:] - self.operator.apply(columns[:, :-q])
+
+
+class ClosedForm(ABC):
+    """A family on one dataset, solved for all its folds at once."""
+
+    @abstractmethod
+    def held_out(self, index: int, measures: set[str]) -> dict[str, Array] | None:
+        """One grid point's "residuals" and other measures, for `Folds.rows`.
+
+        None means that this grid point has to be refitted in each fold.
+        """
+
+    @abstractmethod
+    def predictor(self, index: int) -> Predictor:
+        """One grid point's fit to all the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gridded(ABC):
+    """A model with a grid of settings to try."""
+
+    grid: Sequence[Params]
+
+    @abstractmethod
+    def needs(self, params: Params) -> Needs:
+        """What one grid point reads of a sample."""
+
+    @lazy
+    def joint_needs(self) -> Needs:
+        return reduce(or_, {self.needs(params) for params in self.grid})
+
+    def at(self, indices: Iterable[int]) -> Self:
+        """With only some of the grid."""
+        return replace(self, grid=[self.grid[index] for index in indices])
+
+
+@dataclass(frozen=True, eq=False)
+class Family(Gridded):
+    """One kind of regression of the last `n_responses` variables on the others."""
+
+    n_responses: int
+
+    @abstractmethod
+    def path(self, moments: Moments) -> Iterator[Predictor]:
+        """A predictor for each grid point in turn, for a stack of samples.
+
+        Neighbouring points share their work through local variables.
+        """
+
+    def fit(self, moments: Moments, index: int) -> Predictor:
+        """The final fit of one grid point."""
+        return next(self.at([index]).path(moments))
+
+    def closed_form(
+        self, data: Dataset, moments: Moments, folds: Folds
+    ) -> ClosedForm | None:
+        """The held-out results without refits, if the family has a way to them."""
+        return None
+
+    @property
+    def window(self) -> float:
+        """How many of the last covariates the family reads."""
+        return math.inf
+
+    @property
+    def shapes_regions(self) -> bool:
+        """Whether the residual covariance is a good shape for calibrated regions."""
+        return False
+
+    def leave_one_out_cost(self, data: Dataset) -> float:
+        """How many band entries leave-one-out would work through."""
+        if self.joint_needs.is_dense:
+            return math.inf
+        p = data.window(self.window).n_columns
+        # Whatever the width, a variable costs as much as eight lags.
+        lags = sum(min(self.needs(params).lags, p) + 8 for params in self.grid)
+        return data.n_rows * p * lags

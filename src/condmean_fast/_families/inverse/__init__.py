@@ -1,0 +1,1 @@
+"""Inverse regression (Devijver and Perthame), with its inference."""

@@ -1,0 +1,1 @@
+"""Plain functions from a dataset and some families to a frozen fit."""

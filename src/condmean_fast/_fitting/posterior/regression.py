@@ -1,0 +1,152 @@
+"""The post-processed posterior of a conditional mean operator."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from ..._batches import is_worth_keeping
+from ..._data.dataset import Dataset
+from ..._data.moments import Moments
+from ..._families.base import ErrorModel, Family
+from ..._families.linear_map import LinearMap
+from ..._families.predictive import PredictiveLaw, band_total, covariances_over_draws
+from ..._lazy import lazy
+from ..._linalg.band import band_covariances
+from ..._linalg.operator import Operators, weighted_sum
+from ..._linalg.structure import Structure
+from ..._typing import Array, ArrayLike
+from ..._validation import check_row_count
+from ..cross_validation import Trial
+from ..plan import Plan, Seen
+from ..regression import Fit, assemble, fit_regression
+from ..search import select
+from .criterion import log_predictive_densities
+from .plan import PosteriorOptions, plan_sampling
+from .quantiles import equal_tails
+from .samplers import Sampler
+
+
+@dataclass(frozen=True, eq=False)
+class OperatorPosterior(ErrorModel):
+    """Draws of the operator, as dense corners, and the mean residual covariance."""
+
+    family: Family  # at one grid point
+    sampler: Sampler
+    mean: Operators
+    covariate_means: Array  # of the covariates that `mean` reads
+    residual_band: Array  # (1, q, width)
+    # Draws of the operator are usually small. Large ones are drawn again when needed.
+    kept: list[Operators] | None
+    progress: bool
+
+    @lazy
+    def residual(self) -> Structure:
+        return band_covariances(self.residual_band)
+
+    def batches(self, *, threaded: bool) -> Iterable[Operators]:
+        """The draws. If they are `threaded`, use them up at once."""
+        if self.kept is not None:
+            return self.kept
+
+        def operators(draws: Moments) -> Operators:
+            return next(self.family.path(draws)).operator.as_corner()
+
+        if threaded:
+            return self.sampler.map_in_threads(operators, self.progress)
+        return self.sampler.map(operators)
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        """Equal-tailed bounds for each entry of the mean's corner."""
+        shape = self.mean.corner.shape[1:]
+        corners = (batch.padded_corner(shape) for batch in self.batches(threaded=True))
+        return equal_tails(corners, self.sampler.n_draws, level)
+
+    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+        """The Gaussian with the posterior predictive's mean and covariance."""
+        centers = np.asarray(fitted.predict(data))
+        if not self.mean.n_inputs:
+            return PredictiveLaw(centers, self.residual)
+        covariates = (
+            np.asarray(data.window(self.mean.n_inputs).X) - self.covariate_means
+        )
+        draws = self.batches(threaded=True)
+        shape = covariances_over_draws(draws, self.mean, self.residual_band, covariates)
+        return PredictiveLaw(centers, shape)
+
+
+def fit_posterior(
+    plan: Plan, options: PosteriorOptions, data: Dataset, groups: ArrayLike
+) -> Fit:
+    """Choose one candidate, and average its operator over the draws.
+
+    Regions stay calibrated on the point estimate's held-out residuals.
+    """
+    plan = replace(plan, progress=options.progress)
+    if plan.scoring == "loglik" and plan.cv is not False:
+        point = _fit_by_predictive_density(plan, options, data, groups)
+    else:
+        point = fit_regression(plan, data, groups)
+    (member,) = point.members
+    family = replace(plan.families[member.family], grid=[member.params])
+    posterior, moments = _sample(
+        family, options, data.window(family.window), plan.center
+    )
+    mean_map = LinearMap.through(posterior.mean, moments.mean)
+    return replace(point, seen=Seen.of(data), map=mean_map, error_model=posterior)
+
+
+def _fit_by_predictive_density(
+    plan: Plan, options: PosteriorOptions, data: Dataset, groups: ArrayLike
+) -> Fit:
+    check_row_count("X", data.n_rows, 2, "a regression")
+    folds, cv = plan.make_folds(data, groups, allow_loo=False)
+    families = plan.families
+    trials = [Trial.of(f, data, plan.center, folds, plan.progress) for f in families]
+    needs = reduce(or_, (family.joint_needs for family in families))
+    sampling = plan_sampling(options, data, needs, plan.center)
+    densities = log_predictive_densities(families, data, folds, sampling, plan.progress)
+    selection = select(trials, plan, densities)
+    (choice,) = selection.choices
+    predictor = trials[choice.family].predictor(choice.index)
+    return assemble(plan, trials, cv, selection, [predictor])
+
+
+def _sample(
+    family: Family, options: PosteriorOptions, data: Dataset, center: bool
+) -> tuple[OperatorPosterior, Moments]:
+    sampling = plan_sampling(options, data, family.joint_needs, center)
+    moments = data.moments(sampling.needs, center)
+    sampler = sampling.sampler(moments)
+    n_draws = options.n_draws
+    q = family.n_responses
+
+    def summarise(draws: Moments) -> tuple[Operators, Array]:
+        predictor = next(family.path(draws))
+        residual = predictor.error_model().residual
+        return predictor.operator.as_corner(), band_total(residual)
+
+    mean = Operators.zero(1, q)
+    residual_total = np.zeros(1)
+    kept = []
+    for operators, residuals in sampler.map_in_threads(summarise, options.progress):
+        total = Operators(q, operators.corner.sum(axis=0, keepdims=True))
+        mean = weighted_sum([1, 1 / n_draws], [mean, total])
+        residual_total = residual_total + residuals
+        if is_worth_keeping(n_draws * mean.corner.size):
+            kept.append(operators)
+
+    # The means are uncertain too.
+    inflation = 1 + moments.centered / moments.weight.item()
+    posterior = OperatorPosterior(
+        family=family,
+        sampler=sampler,
+        mean=mean,
+        covariate_means=moments.mean[0, -q - mean.n_inputs : -q],
+        residual_band=residual_total / n_draws * inflation,
+        kept=kept if is_worth_keeping(n_draws * mean.corner.size) else None,
+        progress=options.progress,
+    )
+    return posterior, moments

@@ -1,0 +1,56 @@
+"""Fitting a family whose responses each choose their own grid point."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._data.dataset import Dataset
+from .._data.moments import Moments
+from .._families.base import Predictor
+from .._memory import require_floats
+from .._typing import Array, ArrayLike
+from .._validation import check_row_count
+from .cross_validation import Trial
+from .plan import Plan, Seen, Tuning
+from .regression import Fit, assemble, blend
+from .search import Choice, HeldOut, Selection, leave_each_out
+
+
+def fit_each_response(
+    plan: Plan,
+    data: Dataset,
+    groups: ArrayLike,
+    final: Callable[[Moments, Array], Predictor],
+) -> Fit:
+    """`final` fits all the rows, given each response's grid point."""
+    check_row_count("X", data.n_rows, 2, "a regression")
+    (family,) = plan.families
+    if plan.cv is False:
+        plan.require_fixed()
+        moments = data.gather(family.joint_needs, plan.center)
+        predictor = final(moments, np.zeros(data.n_responses, dtype=int))
+        tuning = Tuning(plan.candidates)
+        choices = [Choice(1.0, 0, 0)]
+        return blend(plan, Seen.of(data), tuning, choices, [predictor], [moments])
+    folds, cv = plan.make_folds(data, groups)
+    trial = Trial.of(family, data, plan.center, folds, plan.progress)
+    selection, picks = _select_per_response(trial)
+    return assemble(plan, [trial], cv, selection, [final(trial.moments, picks)])
+
+
+def _select_per_response(trial: Trial) -> tuple[Selection, Array]:
+    """Let each response pick its own grid point. Also returns those picks, (q,)."""
+    folds = trial.folds
+    count = len(trial.family.grid)
+    size = 3 * count * len(folds.rows) * trial.family.n_responses
+    require_floats(size, "Tuning each response", "Fit fewer responses at a time.")
+    results = trial.held_out(range(count), {"loss", "residuals"})
+    residuals = np.stack([result["residuals"] for result in results], axis=1)
+    picks = leave_each_out(folds.totals(residuals**2)).argmin(axis=1)
+    nested = np.take_along_axis(residuals, folds.spread(picks[:-1])[:, None], axis=1)
+    scores = 1 - np.array([result["loss"].mean() for result in results])
+    best = int(scores.argmax())
+    rows, first_places = folds.tested()
+    held_out = HeldOut(rows, nested[first_places, 0])
+    choices = [Choice(1.0, 0, best)]
+    return Selection(scores, best, choices, held_out, 1 - scores[best]), picks[-1]

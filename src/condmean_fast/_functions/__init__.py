@@ -1,0 +1,1 @@
+"""The public functions of the backend layer. They validate, call and wrap."""

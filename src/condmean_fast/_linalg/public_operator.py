@@ -1,0 +1,147 @@
+"""The public linear operators: what they share, and the conditional mean operator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._memory import IMPLICIT_DENSE_BYTES, require_floats
+from .._typing import Array, ArrayLike
+from .._validation import as_doubles, as_real, is_finite, raise_not_finite
+from .operator import Operators
+
+
+def map_columns(
+    function: Callable[[Array], Array],
+    operand: ArrayLike,
+    n_rows: int,
+    n_read: int | None = None,
+) -> Array:
+    """Apply a function on stacks to a user's vector or matrix, or to its last rows."""
+    array = as_real("B", operand)
+    if array.ndim not in (1, 2) or len(array) != n_rows:
+        raise ValueError(
+            f"`B` must be a vector or matrix with {n_rows} rows, but has shape "
+            f"{array.shape}."
+        )
+    first = 0 if n_read is None else n_rows - n_read
+    read = as_doubles("B", array[first:])
+    columns = read[:, None] if read.ndim == 1 else read
+    with np.errstate(invalid="ignore", over="ignore"):
+        out = function(columns[None])[0]
+    if not is_finite(out):
+        raise_not_finite("B", read, (first, 0))
+    return out[:, 0] if read.ndim == 1 else out
+
+
+class CompactMatrix(ABC):
+    """A matrix that is not stored densely.
+
+    It works wherever SciPy takes a linear operator.
+    """
+
+    dtype = np.dtype(np.float64)
+    ndim = 2
+    # Makes `array @ self` call `__rmatmul__` instead of densifying.
+    __array_priority__ = 100
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def _apply(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def _dense(self) -> Array: ...
+
+    def _apply_transposed(self, columns: Array) -> Array:
+        return self._apply(columns)
+
+    def __matmul__(self, B: ArrayLike) -> Array:
+        """The product with a vector or matrix. Each column costs what is stored."""
+        return map_columns(self._apply, B, self.shape[1])
+
+    def __rmatmul__(self, B: ArrayLike) -> Array:
+        return self.rmatvec(as_real("B", B).T).T
+
+    def rmatvec(self, B: ArrayLike) -> Array:
+        """The transpose times a vector or matrix, under SciPy's name."""
+        return map_columns(self._apply_transposed, B, self.shape[0])
+
+    matvec = matmat = __matmul__
+    rmatmat = rmatvec
+
+    def to_dense(self) -> Array:
+        """The matrix as an array of `shape`, at any size that fits in memory."""
+        require_floats(
+            self.shape[0] * self.shape[1],
+            f"The dense form of {self!r}",
+            "Use `@` on the compact form.",
+        )
+        return self._dense()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(
+                f"{self!r} is not stored densely, so it cannot be viewed as an array. "
+                "Use `to_dense()`."
+            )
+        check_implicit_size(self.shape, f"this {type(self).__name__}")
+        return self.to_dense().astype(dtype or self.dtype, copy=False)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape})"
+
+
+def check_implicit_size(shape: tuple[int, int], compact_form: str) -> None:
+    size = 8 * shape[0] * shape[1]
+    if size > IMPLICIT_DENSE_BYTES:
+        raise ValueError(
+            f"The dense {shape[0]} x {shape[1]} array would take {size / 1e9:.3g} GB. "
+            f"Use {compact_form} in its compact form, with `@`, or call its "
+            "`to_dense()` to insist."
+        )
+
+
+class ConditionalOperator(CompactMatrix):
+    """A map from p0 covariates to q responses, in compact form.
+
+    It is stored as a dense corner plus a term of low rank.
+
+    `conditional_operator` and the regressors' `operator_` provide one. `op @ x` takes
+    shape (p0,) or (p0, t), and costs the size of what is stored.
+
+    Attributes
+    ----------
+    shape : tuple
+        (q, p0).
+    """
+
+    def __init__(self, stack: Operators, p0: int) -> None:
+        self._stack = stack
+        self.shape = (stack.n_outputs, p0)
+
+    def _apply(self, columns: Array) -> Array:
+        return self._stack.apply(columns)
+
+    def __matmul__(self, B: ArrayLike) -> Array:
+        """The product with a vector or matrix. Each column costs what is stored."""
+        return map_columns(self._apply, B, self.shape[1], self._stack.n_inputs)
+
+    matvec = matmat = __matmul__
+
+    def _apply_transposed(self, columns: Array) -> Array:
+        return self._stack.apply_transposed(columns, self.shape[1])
+
+    def _dense(self) -> Array:
+        return self._stack.dense(self.shape[1])[0]
+
+    def to_sparse(self) -> Any:
+        """The matrix as a `scipy.sparse.csr_array`. A term of low rank fills it in."""
+        from scipy import sparse
+
+        block = self.to_dense() if self._stack.low_rank else self._stack.corner[0]
+        rows, columns = np.nonzero(block)
+        starts = rows.searchsorted(np.arange(self.shape[0] + 1))
+        first_column = self.shape[1] - block.shape[1]
+        parts = (block[rows, columns], first_column + columns, starts)
+        return sparse.csr_array(parts, self.shape)

@@ -1,1 +1,0 @@
-"""Moments in, conditional law out."""

@@ -1,1 +1,0 @@
-"""From held-out residuals, or from a model, to intervals and regions."""

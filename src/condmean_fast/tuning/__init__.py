@@ -1,1 +1,0 @@
-"""Grids, held-out results, and the choice or blend of candidates."""

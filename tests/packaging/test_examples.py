@@ -1,0 +1,48 @@
+"""Each example runs, and what it prints bears out what it is there to show."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def numbers(text, label):
+    """The numbers on the first line that has the label, after it."""
+    line = re.search(re.escape(label) + "(.*)", text)[1]
+    return [float(number) for number in re.findall(r"\d+\.?\d*", line)]
+
+
+def quickstart(text):
+    assert numbers(text, "ConditionalMean()")[0] < 0.9 * numbers(text, "the mean")[0]
+    assert 85 <= numbers(text, "intervals hold")[0] <= 95
+    assert numbers(text, "  with")[0] < 100  # megabytes, for 200,000 columns
+
+
+def calibrate_spectra(text):
+    assert sum(numbers(text, "InverseRegression")) < sum(numbers(text, "PLS"))
+    held, total = numbers(text, "regions held")
+    assert held >= 0.8 * total
+    assert max(numbers(text, "and reversed")) < 0.05
+
+
+def forecast_curve(text):
+    _, ours, ridge = numbers(text, "RMSE over")
+    assert ours < 1.1 * ridge
+    assert 65 <= numbers(text, "bands held")[0] <= 95
+
+
+def dask_cluster(text):
+    # Each column is e[j + 1] + 0.8 e[j], so only the first response can be predicted.
+    first, *others = numbers(text, "each response")
+    assert first < 1.2
+    assert others == pytest.approx([1.64, 1.64], abs=0.15)
+
+
+@pytest.mark.parametrize(
+    "script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name
+)
+def test_example(python, script):
+    check = globals()[script.stem]
+    check(python(script))
