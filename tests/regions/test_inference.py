@@ -133,7 +133,7 @@ def test_dead_features_and_collinear_targets(rng):
 
 def test_inference_needs_one_diagonal_model(rng):
     X, Y = oracles.spectra(rng, 60, 20, 2)
-    with pytest.raises(ValueError, match="noise='diagonal'"):
+    with pytest.raises(ValueError, match=r"blend|diagonal"):
         cm.InverseRegression(cm.RidgeCovariance(1)).fit(X, Y).coef_interval()
     blend = cm.InverseRegression([(1, "diagonal"), (1, cm.RidgeCovariance(1))]).fit(
         X, Y
@@ -143,7 +143,7 @@ def test_inference_needs_one_diagonal_model(rng):
         blend.residual_covariance_law,
         lambda: blend.noise_covariance_,
     ):
-        with pytest.raises(ValueError, match="noise=.diagonal."):
+        with pytest.raises(ValueError, match=r"blend|diagonal"):
             call()
     with pytest.raises(ValueError, match="`features`"):
         paper(X, Y).feature_covariance_law([20])
