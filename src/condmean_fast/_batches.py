@@ -96,3 +96,11 @@ def columns_per_scan(n_rows: int, n_columns: int, n_products: int) -> int:
 def rows_per_leave_out(n_columns: int, n_targets: int) -> int:
     """Rows whose leave-one-out sums, of order `n_targets` each, stay in cache."""
     return max(min(2**21 // n_columns, 2**16 // n_targets**2), 32)
+
+
+def rows_per_product(n_columns: int) -> int:
+    """Rows for one step of a sum of products, such as a Gram matrix.
+
+    BLAS needs many to run at full speed, unless they are very long.
+    """
+    return max(batch_size(n_columns), min(1024, 2**22 // n_columns), 8)

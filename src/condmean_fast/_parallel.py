@@ -42,11 +42,18 @@ def thread_count(n_threads: int | None = None) -> int:
     return min(n_threads, _MAX_THREADS)
 
 
+def check_interrupt() -> None:
+    """Stop this worker if the call that it serves has failed or got Ctrl-C.
+
+    In the main thread, a kernel's call to any Python function lets Ctrl-C through.
+    """
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
 def interruptible(items: Iterable[Task]) -> Iterator[Task]:
-    """The items, until the call that this worker serves fails or gets Ctrl-C."""
     for item in items:
-        if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
-            raise CancelledError
+        check_interrupt()
         yield item
 
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ._batches import batches
 from ._kernels import kernels
 from ._typing import Array, ArrayLike, Seed
 
@@ -60,17 +61,21 @@ def _from_container(name: str, value: ArrayLike) -> Array:
             f"`{name}` is sparse, and sparse input is not supported. Pass "
             f"`{name}.toarray()`."
         )
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(
-            f"`{name}` is a masked array with masked entries. Pass "
-            f"`{name}.filled(...)`."
-        )
+    if is_dask(value):
+        value = value.compute()  # NumPy's own conversion would drop a mask
     try:
-        return np.asarray(value)
+        array = np.asanyarray(value)
     except ValueError as error:
         raise ValueError(
             f"`{name}` is not a rectangular array. Give every row the same length."
         ) from error
+    parts = value if isinstance(value, list | tuple) and array.ndim > 1 else [array]
+    if any(map(np.ma.is_masked, parts)):
+        raise ValueError(
+            f"`{name}` has masked entries. Drop their rows, or fill them with "
+            "`np.ma.filled`."
+        )
+    return np.asarray(array)
 
 
 def _from_objects(name: str, array: Array) -> Array:
@@ -100,7 +105,9 @@ def as_real(name: str, value: ArrayLike) -> Array:
         return _from_objects(name, array)
     check_real_dtype(name, dtype)
     if dtype.kind == "b":
-        return array.view(np.uint8)
+        # Any byte but zero is True, though NumPy itself writes only ones.
+        stored = array.view(np.uint8)
+        return stored if stored.max(initial=0) <= 1 else (stored != 0).view(np.uint8)
     if not (dtype.isnative and array.flags.aligned) or dtype.char in "eg":
         return array.astype(np.float64)
     return array
@@ -135,10 +142,11 @@ def as_array(name: str, value: ArrayLike) -> Any:
 def check_rows(name: str, array: Any, given: ArrayLike) -> None:
     """Raise unless the array is 2-D, with at least one row and column."""
     if array.ndim != 2:
+        one_row = "to_frame().T" if hasattr(given, "to_frame") else "reshape(1, -1)"
         raise ValueError(
             f"`{name}` must be 2-D, with one row per observation, but has shape "
-            f"{array.shape}. Reshape your data, for instance with `{name}.reshape(1, "
-            "-1)` for a single row."
+            f"{array.shape}. Reshape your data, for instance with `{name}.{one_row}` "
+            "for a single row."
         )
     if array.shape[0] == 0:
         raise ValueError(
@@ -165,29 +173,40 @@ def is_finite(array: Array) -> bool:
     return kernels.all_finite(array.ravel("K"))
 
 
-def check_finite(name: str, array: Array, origin: tuple[int, ...] = (0, 0)) -> None:
+def check_finite(
+    name: str,
+    array: Array,
+    origin: tuple[int, ...] = (0, 0),
+    labels: tuple[Any, Any] = (None, None),
+) -> None:
     """Raise at the first NaN or infinity.
 
-    `origin` is the place of `array` in what the user passed.
+    `origin` is the place of `array` in what the user passed, and `labels` are those of
+    its rows and columns.
     """
     if array.dtype.kind != "f" or array.size == 0:
         return
     if array.dtype is FLOAT and array.flags.forc and is_finite(array):
         return
     array = np.atleast_1d(array)
-    step = max(1, 2**20 * len(array) // array.size)
-    for start in range(0, len(array), step):
-        finite = np.isfinite(array[start : start + step])
+    for part in batches(len(array), array[0].size):
+        finite = np.isfinite(array[part])
         if finite.all():
             continue
         place = np.argwhere(~finite)[0]
-        place[0] += start
+        place[0] += part.start
         what = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
         if array.ndim == 2:
-            where = f"row {place[0] + origin[0]}, column {place[1] + origin[1]}"
+            row, column = map(_label, place + origin, labels)
+            where = f"row {row}, column {column}"
         else:
             where = "index " + ", ".join(map(str, place))
         raise ValueError(f"`{name}` contains {what} at {where}. Remove or impute it.")
+
+
+def _label(place: int, labels: Any) -> str:
+    label = place if labels is None else labels[int(place)]
+    return repr(str(label)) if isinstance(label, str) else str(label)
 
 
 def raise_not_finite(
@@ -236,6 +255,10 @@ def as_flag(name: str, value: Any) -> bool:
 
 
 def as_level(level: Any) -> float:
+    if np.ndim(level):
+        raise ValueError(
+            f"`level` must be one number, but is {level!r}. Call once for each level."
+        )
     if not (isinstance(level, (float, Real)) and 0 < level < 1):  # type: ignore[operator]
         raise ValueError(
             f"`level` must lie strictly between 0 and 1, but is {level!r}. For 95%, "

@@ -93,6 +93,8 @@ def test_results_do_not_depend_on_units_or_layout(rng, rows, model):
     X, Y = rows
     expected = np.array(clone(model).fit(X, Y).predict_interval(X))
     units = 10 ** rng.uniform(-8, 8, 12)
+    if model.get_params().get("noise") == "auto":
+        units[:9] = units[0]  # a derivative needs columns that share their unit
     scaled = clone(model).fit(
         np.asfortranarray(X * units[:9]), (Y * units[9:]).tolist()
     )

@@ -126,10 +126,10 @@ def test_debiasing(rng):
 
 @pytest.mark.parametrize("noise", ["diagonal", "auto"])
 def test_novelty(rng, noise):
-    X, Y = oracles.spectra(rng, 400, 60, 2)
-    model = cm.InverseRegression(noise).fit(X[:99], Y[:99])
-    assert 0.02 < np.mean(model.novelty(X[99:]) <= 0.1) < 0.2
-    assert_close(model.novelty(X[99:, ::-1]), np.full(301, 0.01))
+    X, Y = oracles.spectra(rng, 1300, 60, 2)
+    model = cm.InverseRegression(noise).fit(X[:299], Y[:299])
+    assert 0.05 < np.mean(model.novelty(X[299:]) <= 0.1) < 0.15
+    assert_close(model.novelty(X[299:, ::-1]), np.full(1001, 1 / 300))
 
 
 @pytest.mark.parametrize("shape", [(9, 2), (2, 9), (3, 3)])

@@ -72,7 +72,11 @@ def test_covariance_estimators_and_novelty(rng):
 
 @pytest.mark.parametrize(
     "model",
-    [cm.ConditionalMean(cv=2), cm.InverseRegression(cm.RidgeCovariance(), cv=2)],
+    [
+        cm.ConditionalMean(cm.TaperedCovariance(3, 0.1, n_factors=[1, 2]), cv=2),
+        cm.ConditionalMean(cm.RidgeCovariance([1, 0.1], target="root"), cv=2),
+        cm.InverseRegression(cm.RidgeCovariance(), cv=2),
+    ],
 )
 def test_tall_arrays_need_no_rows_for_factors_and_ridge(rng, model):
     Z = oracles.curves(rng, 40, 10)
@@ -83,12 +87,27 @@ def test_tall_arrays_need_no_rows_for_factors_and_ridge(rng, model):
     )
 
 
+@pytest.mark.parametrize("nonlinear", [False, True])
+@pytest.mark.parametrize("make", [cm.ConditionalMean, cm.InverseRegression])
+@pytest.mark.parametrize(("n", "p"), [(2000, 40), (80, 300), (60, 4100)])
+def test_auto_is_as_good_as_in_memory(rng, make, nonlinear, n, p):
+    Z = oracles.curves(rng, n + 300, p, 0.9)
+    Z += 2 * rng.standard_normal((n + 300, 1))
+    lazy = da.from_array(Z[:n], (n // 2, p // 2))
+    X = Z[n:, :-2]
+    Y = Z[n:, -2:]
+    model = make(nonlinear=nonlinear).fit(lazy[:, :-2], lazy[:, -2:])
+    expected = make(nonlinear=nonlinear).fit(Z[:n, :-2], Z[:n, -2:])
+    assert model.score(X, Y) > expected.score(X, Y) - 0.03
+    assert_close(model.predict(da.from_array(X, 200)).compute(), model.predict(X))
+    assert model.predict_region(X, 0.9).contains(Y).mean() > 0.78
+
+
 def test_refusals(rng):
     Z = oracles.curves(rng, 19, 10)
     lazy = da.from_array(Z, (7, 4))
     for model in (
-        cm.ConditionalMean(),
-        cm.ConditionalMean(cm.RidgeCovariance()),
+        cm.ConditionalMean(cm.TaperedCovariance(3, 0.1, n_factors=1)),
         cm.baselines.ReducedRank(),
     ):
         with pytest.raises(

@@ -94,15 +94,16 @@ def test_intervals_are_quantiles_of_the_held_out_residuals(rows):
     X, Y = rows
     model = cm.ConditionalMean().fit(X, Y)
     contrasts = np.array([[1, 1, 1, 1], [1, -1, 0, 0]])
-    expected = np.quantile(
-        np.abs(model.cv_residuals_ @ contrasts.T), 0.9, axis=0, method="weibull"
-    )
-    lower, upper = model.predict_interval(X[:1], 0.9, contrasts=contrasts)
-    assert_close((upper - lower)[0] / 2, expected)
-    assert_close((upper + lower) / 2, model.predict(X[:1]) @ contrasts.T)
+    scaled = model.cv_residuals_ / model._fit.validation.calibration.scales[:, None]
+    expected = np.quantile(np.abs(scaled @ contrasts.T), 0.9, axis=0, method="weibull")
+    lower, upper = model.predict_interval(X, 0.9, contrasts=contrasts)
+    assert_close((upper + lower) / 2, model.predict(X) @ contrasts.T)
+    # One scale for each row serves every contrast, and the std too.
+    scales = (upper - lower) / 2 / expected
+    assert_close(scales[:, 0], scales[:, 1])
     assert_close(
-        model.predict(X, return_std=True)[1][3],
-        np.sqrt(np.mean(model.cv_residuals_**2, axis=0)),
+        model.predict(X, return_std=True)[1],
+        scales[:, :1] * np.sqrt(np.mean(scaled**2, axis=0)),
     )
     before = model.predict_interval(X)
     assert_close(

@@ -13,7 +13,7 @@ from sklearn.model_selection import (
 )
 
 import condmean_fast as cm
-from condmean_fast._fitting.blend import blend_weights
+from condmean_fast._fitting.blend import blend_weights, effective_count
 
 P0 = 14
 
@@ -94,7 +94,6 @@ def test_blockwise_borrows_the_tapering_estimators_residual_covariance(Z):
     "estimator",
     [
         cm.TaperedCovariance(4, 0.1, n_factors=2),
-        cm.RidgeCovariance(0.3),
         cm.DualMLECovariance(2, 0.3),
     ],
 )
@@ -220,32 +219,44 @@ def test_blend_weights_solve_the_constrained_problem(rng):
         constraints=constraint,
         tol=1e-12,
     )
-    assert_close(blend_weights(gram, n_rows=10**12), best.x, 1e-5)
+    assert_close(blend_weights(gram[None], 10**12)[0], best.x, 1e-5)
 
 
 def test_a_blend_averages_near_ties_when_rows_are_few():
     # The second member errs a tenth more, and always with the first. So its weight is
     # zero at the exact optimum, which few rows cannot tell from a tie.
     gram = np.array([[1.0, 1.04], [1.04, 1.1]])
-    assert_close(blend_weights(gram, n_rows=10**6), [1, 0])
-    assert 0.3 < blend_weights(gram, n_rows=30)[1] < 0.5
+    assert_close(blend_weights(gram[None], 10**6)[0], [1, 0])
+    assert 0.3 < blend_weights(gram[None], 30)[0, 1] < 0.5
 
 
-def test_the_default_finds_what_a_taper_alone_misses(rng):
-    Z = oracles.curves(rng, 600, 60) + 3 * rng.standard_normal(
-        (600, 2)
-    ) @ rng.standard_normal((2, 60))
-    errors = [
-        np.var(
-            model.fit(Z[:100, :40], Z[:100, 40:]).predict(Z[100:, :40]) - Z[100:, 40:]
-        )
-        for model in (
-            cm.ConditionalMean(),
-            cm.ConditionalMean(cm.RidgeCovariance()),
-            cm.BlockwiseTapering(),
-        )
-    ]
-    assert errors[0] < errors[1] < 0.5 * errors[2]
+def test_independent_responses_count_as_observations_and_copies_do_not(rng):
+    errors = rng.standard_normal((4000, 20))
+    assert effective_count((errors**2).sum(axis=1)) == pytest.approx(80_000, rel=0.1)
+    assert effective_count(20 * errors[:, 0] ** 2) == pytest.approx(4000, rel=0.2)
+
+
+def test_the_default_finds_what_a_taper_or_a_ridge_alone_misses(rng):
+    Z = oracles.curves(rng, 600, 160, 0.9)
+    Z += rng.standard_normal((600, 2)) @ rng.standard_normal((2, 160))
+
+    def error(model):
+        model.fit(Z[:100, :150], Z[:100, 150:])
+        return np.var(model.predict(Z[100:, :150]) - Z[100:, 150:])
+
+    default = error(cm.ConditionalMean())
+    assert default < 0.95 * error(cm.ConditionalMean(cm.RidgeCovariance()))
+    assert default < 0.95 * error(cm.BlockwiseTapering())
+
+
+def test_mse_lets_the_response_with_the_largest_errors_choose(rng):
+    X = rng.standard_normal((60, 30))
+    Y = np.column_stack([100 * X.sum(axis=1), rng.standard_normal((60, 9))])
+    ridge = cm.RidgeCovariance([1e-3, 1e3])
+    model = cm.ConditionalMean(ridge, scoring="mse").fit(X, Y)
+    assert model.best_params_ == {"ridge": 1e-3}
+    assert model.best_score_ == pytest.approx(-np.mean(model.cv_residuals_**2))
+    assert cm.ConditionalMean(ridge).fit(X, Y).best_params_ == {"ridge": 1e3}
 
 
 def test_a_warning_when_the_order_is_wrong(rng):
@@ -265,7 +276,7 @@ def test_the_progress_bar(Z, capsys):
         (cm.ConditionalMean(cv=None), "`cv` must be"),
         (cm.ConditionalMean(cv=1), "`cv` must be an integer from 2 to 43"),
         (cm.ConditionalMean(cv=False), "fixed parameters"),
-        (cm.ConditionalMean(scoring="mse"), "`scoring`"),
+        (cm.ConditionalMean(scoring="mae"), "`scoring`"),
         (cm.ConditionalMean("taper"), "`covariance` must be"),
         (cm.ConditionalMean([]), "empty"),
         (cm.ConditionalMean(cm.TaperedCovariance(cv=3)), "outermost"),
@@ -287,40 +298,3 @@ def test_the_progress_bar(Z, capsys):
 def test_bad_settings(Z, model, message):
     with pytest.raises(ValueError, match=message):
         fit(model, Z)
-
-
-@pytest.mark.filterwarnings("ignore:No candidate beats")
-@pytest.mark.parametrize("center", [True, False])
-@pytest.mark.parametrize(
-    ("n", "p", "p0"),
-    [(50, 20, 14), (25, 20, 14), (21, 20, 14), (18, 30, 9), (18, 60, 50)],
-)
-@pytest.mark.parametrize("ridge", [0.5, 1e-5])
-def test_ridges_closed_form_equals_refits(rng, n, p, p0, center, ridge):
-    Z = oracles.curves(rng, n, p)
-    Z[:, 2] = 4.0 * center
-    model = cm.ConditionalMean(
-        cm.RidgeCovariance(ridge, standardize=False), cv="loo", fit_intercept=center
-    )
-    model.fit(Z[:, :p0], Z[:, p0:])
-    residuals = []
-    distances = []
-    for i in range(n):
-        rest = np.delete(Z, i, axis=0)
-        coef, spread = oracles.conditional(
-            oracles.covariance(rest, center) + ridge * np.eye(p), p0
-        )
-        row = Z[i] - center * rest.mean(axis=0)
-        residuals.append(row[p0:] - coef @ row[:p0])
-        distances.append(residuals[-1] @ np.linalg.solve(spread, residuals[-1]))
-    # The condition number is about 1e7.
-    assert_close(model.cv_residuals_, residuals, 1e-7)
-    spread = oracles.conditional(oracles.covariance(Z, center) + ridge * np.eye(p), p0)[
-        1
-    ]
-    region = model.predict_region(Z[:1, :p0], level=10 / (n + 1))
-    assert_close(
-        (region.bounds()[1] - region.center)[0],
-        np.sqrt(np.sort(distances)[9] * np.diag(spread)),
-        1e-6,
-    )

@@ -40,14 +40,16 @@ cdef inline void raise_order(
             store(backward + (order - t) * pitch + j, b - backward_gain[v] * f)
 
 
-def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] out):
+def autoregression(
+    const double[:, :, :] bands, double ridge, poll, double[:, :, ::1] out
+):
     """The lower triangular band T of the regressions under A + ridge I.
 
     Tᵀ T sums the inverses of that matrix's diagonal blocks, less their overlaps.
 
     A lattice raises the order of every regression by one at a time, so the vectors run
     across variables. Costs O(p width²). Returns False if a block is not positive
-    definite.
+    definite. It calls `poll` every few hundredths of a second, which may raise.
     """
     cdef Py_ssize_t p = out.shape[1]
     cdef Py_ssize_t width = out.shape[2]
@@ -64,6 +66,7 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
     cdef double* forward_variance = backward + width * pitch
     cdef double* backward_variance = forward_variance + pitch
     cdef bint definite = True
+    cdef Py_ssize_t since_poll = 0
     with nogil:
         for i in range(out.shape[0]):
             start = 0
@@ -88,6 +91,11 @@ def autoregression(const double[:, :, :] bands, double ridge, double[:, :, ::1] 
                             order, forward_variance + j, backward_variance + j - order
                         )
                         j += ABREAST * LANES
+                    since_poll += count * order
+                    if since_poll > 2**25:
+                        since_poll = 0
+                        with gil:
+                            poll()
 
                 for j in range(halo, count):
                     variable = start - halo + j

@@ -132,20 +132,35 @@ def subtract_predictions(
 
 def spread(
     const double[:, ::1] centers, const double[:, ::1] half_widths,
-    double[:, ::1] lower_out, double[:, ::1] upper_out
+    const double[::1] scales, double rounding, double[:, ::1] lower_out,
+    double[:, ::1] upper_out
 ):
-    """One row of `half_widths` may serve all, and `lower_out` may be `centers`."""
+    """centers ∓ scales[i] half_widths, each moved out by `rounding` of its size.
+
+    A half width of zero stays so. One row of them may serve all, and `lower_out` may be
+    `centers`.
+    """
+    cdef Py_ssize_t q = centers.shape[1]
     cdef Py_ssize_t i, j
+    cdef const double* center
     cdef const double* half
+    cdef double* upper
+    cdef double* lower
+    cdef double scale, reach
+    cdef Scratch reaches = Scratch(q)
     with nogil:
         for i in range(centers.shape[0]):
+            center = &centers[i, 0]
             half = &half_widths[i if half_widths.shape[0] > 1 else 0, 0]
-            for j in range(centers.shape[1]):
-                upper_out[i, j] = centers[i, j] + half[j]
-            copy(
-                &centers[i, 0],
-                centers.shape[1] if &lower_out[0, 0] != &centers[0, 0] else 0,
-                &lower_out[i, 0]
-            )
-            for j in range(centers.shape[1]):
-                lower_out[i, j] -= half[j]
+            lower = &lower_out[i, 0]
+            upper = &upper_out[i, 0]
+            scale = scales[i] * (1 + rounding)
+            # Separate loops let the compiler use vectors although the arrays overlap.
+            for j in range(q):
+                reach = half[j] * scale
+                reaches.data[j] = reach + (reach > 0) * rounding * fabs(center[j])
+            for j in range(q):
+                upper[j] = center[j] + reaches.data[j]
+            copy(center, q if lower != center else 0, lower)
+            for j in range(q):
+                lower[j] -= reaches.data[j]

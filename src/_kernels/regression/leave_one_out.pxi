@@ -32,7 +32,7 @@ cdef inline void leave_out_sums(
     const double* x, double* target, const double* residual_squares,
     Py_ssize_t n_vectors, Py_ssize_t n_targets, vec* terms, vec* sums
 ) noexcept nogil:
-    """Add up v vᵀ / rss over one row's columns, for v = (slopes, x).
+    """Add up (slopes, x) slopesᵀ / rss over one row's columns.
 
     The slopes and the residual sum of squares are those without that row.
     """
@@ -41,7 +41,7 @@ cdef inline void leave_out_sums(
     cdef double inflation = target[2 * n_targets]
     cdef Py_ssize_t j, a, b, pair
     cdef vec residual, remaining, weighted, weight
-    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
+    for pair in range(n_targets * (n_targets + 3) // 2):
         sums[pair] = splat(0)
     for j in range(n_vectors):
         residual = terms[n_targets] = load(x + j * LANES)
@@ -59,39 +59,37 @@ cdef inline void leave_out_sums(
         pair = 0
         for a in range(n_targets + 1):
             weighted = weight * terms[a]
-            for b in range(a + 1):
+            for b in range(min(a + 1, n_targets)):
                 sums[pair] = sums[pair] + weighted * terms[b]
                 pair += 1
-    for pair in range((n_targets + 1) * (n_targets + 2) // 2):
+    for pair in range(n_targets * (n_targets + 3) // 2):
         out[pair] += total(sums[pair])
 
 
 @cython.final
 cdef class LeaveOneOut:
-    """The errors (n, L) and misfits (n,) of rows that are read less their means."""
+    """The errors (n, L) of rows that are read less their means."""
     cdef Rows rows
     cdef bint centered
     cdef Py_ssize_t size, n_pairs
     cdef const double[:, :, ::1] root, whitener, slopes
     cdef const double[:, ::1] noise
     cdef double[:, ::1] errors
-    cdef double[::1] misfits
 
     def __cinit__(
         self, Rows rows, bint centered, const double[:, :, ::1] root,
         const double[:, :, ::1] whitener, const double[:, :, ::1] slopes,
-        const double[:, ::1] noise, double[:, ::1] errors_out, double[::1] misfits_out
+        const double[:, ::1] noise, double[:, ::1] errors_out
     ):
         self.rows = rows
         self.centered = centered
         self.size = root.shape[1]
-        self.n_pairs = (self.size + 1) * (self.size + 2) // 2
+        self.n_pairs = self.size * (self.size + 3) // 2
         self.root = root
         self.whitener = whitener
         self.slopes = slopes
         self.noise = noise
         self.errors = errors_out
-        self.misfits = misfits_out
 
     def fill(self, Py_ssize_t start, Py_ssize_t stop):
         """Returns False if the fit without one of these rows is singular."""
@@ -198,8 +196,7 @@ cdef class LeaveOneOut:
         # Without this row the mean moves away from it, which stretches its centred
         # values.
         cdef double stretch = n / (n - 1.0) if self.centered else 1
-        cdef double misfit = 0
-        cdef double prior, signal
+        cdef double prior
         cdef const double* projection = sums + size * (size + 1) // 2
         for a in range(size):
             center[a] = stretch * (n - 1) * projection[a]
@@ -212,21 +209,8 @@ cdef class LeaveOneOut:
                 pair += 1
         if not solve_definite(precision, size, work, center):
             return False
-        pair = 0
         for a in range(size):
             gap[a] = stretch * state[a] - center[a]
-            signal = dot(sums + pair, center, a)
-            misfit += (
-                center[a]
-                * (
-                    2 * signal + sums[pair + a] * center[a]
-                    - 2 * stretch * projection[a]
-                )
-            )
-            pair += a + 1
-        self.misfits[row] = max(
-            (n - 1) * (misfit + stretch * stretch * projection[size]), 0.0
-        )
         for a in range(size):
             self.errors[row, a] = dot(&self.root[0, a, 0], gap, size)
         return True

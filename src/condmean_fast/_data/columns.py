@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, ArrayLike
+from .._validation import check_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,13 @@ class Columns:
         if hasattr(self.labels, "inferred_type"):
             return bool(self.labels.inferred_type == "string")
         return self.labels is not None and all(isinstance(x, str) for x in self.labels)
+
+    def check_finite(
+        self, array: Array, first_row: int, row_labels: Any = None
+    ) -> None:
+        """Raise at a NaN or infinity in some rows of the last of these columns."""
+        origin = (first_row, self.count - array.shape[1])
+        check_finite(self.argument, array, origin, (row_labels, self.labels))
 
     def check_features(self, given: "Columns", owner: str) -> None:
         """Check a table of features, in scikit-learn's words and with its warnings."""

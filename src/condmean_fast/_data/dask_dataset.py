@@ -1,16 +1,18 @@
 """Rows in Dask arrays. Workers run the kernels on chunks, and only moments travel."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import dask
 import dask.array as da
 import numpy as np
 
+from .._batches import slices
 from .._linalg.entries import reweigh, widened
 from .._typing import Array
-from .._validation import as_real, check_finite
+from .._validation import as_real
 from .columns import Columns
 from .dataset import Dataset, Result, checked_call
 from .moments import Moments, Needs, merge
@@ -21,16 +23,54 @@ from .scan import scan
 _UNFUSED = {"optimization.fuse.active": False}
 
 
+@dataclass(frozen=True, eq=False)
 class DaskDataset(Dataset):
     """A dataset whose X or y is a Dask array."""
 
-    in_memory = False
+    # The sorted numbers of some rows that were fetched, and those rows.
+    at_hand: tuple[Array, Dataset] | None = None
+
+    in_memory: ClassVar[bool] = False
+
+    def with_rows_at_hand(self, rows: Array) -> Self:
+        numbers = np.unique(rows)
+        return replace(self, at_hand=(numbers, self.subset(numbers)))
+
+    def subset(self, rows: Array) -> Dataset:
+        if found := self._local(rows):
+            return found[0].subset(found[1])
+        return super().subset(rows)
+
+    def total(
+        self,
+        function: Callable[[Array], Array],
+        rows: Array | None = None,
+        at_least: int = 1,
+    ) -> Array:
+        if rows is not None and (found := self._local(rows)):
+            return found[0].total(function, found[1], at_least)
+        chunks = _whole_rows(self._joined(rows).astype(np.float64)).to_delayed().ravel()
+        shipped = dask.delayed(function, traverse=False)
+        parts = [shipped(chunk) for chunk in chunks]
+        while len(parts) > 1:
+            parts = [dask.delayed(sum)(parts[part]) for part in slices(len(parts), 4)]
+        return parts[0].compute()
+
+    def _local(self, rows: Array) -> tuple[Dataset, Array] | None:
+        """The fetched rows with these columns, and the places of `rows` among them."""
+        if self.at_hand is None or not np.isin(rows, self.at_hand[0]).all():
+            return None
+        numbers, fetched = self.at_hand
+        y = None if self.y is None else fetched.y
+        return replace(fetched.window(self.n_covariates), y=y), numbers.searchsorted(
+            rows
+        )
 
     def check_rows_fit(self, n_rows: int) -> None:
         raise ValueError(
             f"`{self.x_columns.argument}` is a Dask array, but this model needs all "
             "the rows in memory. Baselines do, and with fewer than twice as many rows "
-            "as columns so do factors, ridge, the dual MLE and 'auto'. Choose "
+            "as columns so do factors, ridge and the dual MLE. Choose 'auto', "
             "TaperedCovariance(), BandedCovariance(), BandedPrecision() or "
             "noise='diagonal', or call `.compute()`."
         )
@@ -42,6 +82,8 @@ class DaskDataset(Dataset):
     def map_samples(
         self, function: Callable[[Array], Result], rows: Array
     ) -> Iterator[Result]:
+        if found := self._local(rows):
+            return found[0].map_samples(function, found[1])
         (sample,) = rows
         chunks = _whole_rows(self._joined(sample).astype(np.float64))
         shipped = dask.delayed(function, traverse=False)
@@ -79,6 +121,8 @@ class DaskDataset(Dataset):
         weights: Array | None,
         n_threads: int | None,
     ) -> Moments | None:
+        if rows is not None and (found := self._local(rows)):
+            return scan(found[0].arrays, needs, center, found[1], weights, n_threads)
         joined = self._joined(rows)
         lags = min(needs.lags, self.n_columns - 1)
         overlapped = joined
@@ -92,7 +136,9 @@ class DaskDataset(Dataset):
             weights = da.from_array(weights, chunks=(overlapped.chunks[0],))
 
         parts = da.blockwise(
-            partial(_scan_chunk, needs=needs, center=center),
+            partial(
+                _scan_chunk, needs=needs, center=center, name=self.x_columns.argument
+            ),
             "ij",
             *(overlapped, "ij"),
             *(targets, None if targets is None else "it"),
@@ -118,8 +164,7 @@ class DaskDataset(Dataset):
 
     def _check_finite(self, array: Any, columns: Columns) -> None:
         row = int(np.asarray(np.isfinite(array).all(axis=1)).argmin())
-        origin = (row, columns.count - array.shape[1])
-        check_finite(columns.argument, np.asarray(array[row : row + 1]), origin)
+        columns.check_finite(np.asarray(array[row : row + 1]), row)
 
 
 def _side_by_side(strips: Any, widths: Sequence[int], lags: int) -> Moments:
@@ -157,10 +202,11 @@ def _scan_chunk(
     weights: Array | None,
     needs: Needs,
     center: bool,
+    name: str,
 ) -> Array:
     if not chunk.size:
         return _boxed(None)
-    arrays = tuple(as_real("chunk", x) for x in (chunk, targets) if x is not None)
+    arrays = tuple(as_real(name, x) for x in (chunk, targets) if x is not None)
     return _boxed(scan(arrays, needs, center, None, weights, n_threads=1))
 
 

@@ -6,16 +6,20 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from .._batches import batch_size, rows_in_cache, slices
+from .._batches import batch_size, batches, rows_in_cache, rows_per_product, slices
 from .._kernels import kernels
 from .._memory import require_floats
+from .._parallel import interruptible
 from .._typing import Array
-from .._validation import NotFinite, check_finite, is_finite, raise_overflow
+from .._validation import NotFinite, as_real, is_finite, raise_overflow
 from .columns import Columns
 from .moments import Moments, Needs
 from .scan import scan
 
 Result = TypeVar("Result")
+
+# Below this size, products of values have too few digits left.
+_TINY = 1e-145
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,7 @@ class Dataset:
     y: Any = None  # (n, q)
     y_columns: Columns | None = None
     weights: Array | None = None  # (n,)
+    row_labels: Any = None  # a frame's index
 
     in_memory: ClassVar[bool] = True
 
@@ -74,6 +79,18 @@ class Dataset:
         """Without the responses."""
         return replace(self, y=None, y_columns=None)
 
+    def subset(self, rows: Array) -> "Dataset":
+        """Some rows, in memory."""
+        y = None if self.y is None else as_real("y", self.y[rows])
+        X = as_real(self.x_columns.argument, self.X[rows])
+        labels = None if self.row_labels is None else self.row_labels[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Dataset(X, self.x_columns, y, self.y_columns, weights, labels)
+
+    def with_rows_at_hand(self, rows: Array) -> Self:
+        """The same data, ready to serve these rows many times."""
+        return self
+
     def moments(
         self,
         needs: Needs,
@@ -95,6 +112,8 @@ class Dataset:
             raise ValueError(
                 "`sample_weight` is zero everywhere. Give some rows a positive weight."
             )
+        if rows is None and weights is None:
+            self._check_underflow(moments)
         return moments
 
     def gather(self, needs: Needs, center: bool) -> Moments:
@@ -143,12 +162,31 @@ class Dataset:
     def _rows_per_call(self, n_samples: int) -> int:
         return batch_size(n_samples * self.n_columns)
 
+    def total(
+        self,
+        function: Callable[[Array], Array],
+        rows: Array | None = None,
+        at_least: int = 1,
+    ) -> Array:
+        """The sum of `function` over runs of `take(rows)`, or of all the rows.
+
+        A function with a large result asks for runs of `at_least` so many rows.
+        """
+        rows = np.arange(self.n_rows) if rows is None else rows
+        first, *others = slices(
+            len(rows), max(rows_per_product(self.n_columns), at_least)
+        )
+        total = function(self.take(rows[first]))
+        for part in interruptible(others):
+            total += function(self.take(rows[part]))
+        return total
+
     def transform(self, function: Callable[[Array], Array], n_outputs: int) -> Any:
         """`function(X)`, of shape (n, n_outputs). It is lazy if X is.
 
         `function` treats each row alone, and may raise `NotFinite`.
         """
-        return checked_call(function, self.X, self.x_columns, 0)
+        return checked_call(function, self.X, self.x_columns, 0, self.row_labels)
 
     def transform_in_cache(self, function: Callable[[Array], Array]) -> Array:
         """One finite number for each row of X, from a few rows of doubles at a time."""
@@ -176,8 +214,31 @@ class Dataset:
     ) -> Moments | None:
         return scan(self.arrays, needs, center, rows, weights, n_threads)
 
+    def _check_underflow(self, moments: Moments) -> None:
+        """A column of tiny values would look constant, since its squares vanish."""
+        is_suspect = moments.band[0, :, 0] < _TINY**2
+        if not is_suspect.any():
+            return
+        is_suspect &= np.abs(moments.mean[0]) < _TINY
+        suspects = np.split(is_suspect, [self.n_covariates])
+        parts = zip(
+            self.arrays, (self.x_columns, self.y_columns), suspects, strict=False
+        )
+        for array, columns, is_tiny in parts:
+            if columns is None or array.dtype != np.float64:
+                continue
+            places = np.flatnonzero(is_tiny)
+            runs = (
+                batches(len(places), self.n_rows) if self.in_memory else [slice(None)]
+            )
+            if len(places) and any(bool(array[:, places[run]].any()) for run in runs):
+                raise ValueError(
+                    f"`{columns.argument}` has values so small that their products "
+                    "underflow. Rescale it."
+                )
+
     def _check_finite(self, array: Any, columns: Columns) -> None:
-        check_finite(columns.argument, array, (0, columns.count - array.shape[1]))
+        columns.check_finite(array, 0, self.row_labels)
 
 
 def in_cached_runs(function: Callable[[Array], Array], rows: Array) -> Array:
@@ -195,14 +256,18 @@ def in_cached_runs(function: Callable[[Array], Array], rows: Array) -> Array:
 
 
 def checked_call(
-    function: Callable[[Array], Array], rows: Array, columns: Columns, first_row: int
+    function: Callable[[Array], Array],
+    rows: Array,
+    columns: Columns,
+    first_row: int,
+    row_labels: Any = None,
 ) -> Array:
     """`function(rows)`, with an error that names the cause if that is not finite."""
     try:
         return function(rows)
     except NotFinite:
         pass
-    check_finite(columns.argument, rows, (first_row, columns.count - rows.shape[1]))
+    columns.check_finite(rows, first_row, row_labels)
     raise_overflow(columns.argument)
 
 

@@ -1,11 +1,12 @@
 """Splits of the rows, and the moments of their training parts in stacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
-from .._batches import fold_batches, slices
+from .._batches import batches, fold_batches, slices
 from .._lazy import lazy
 from .._typing import Array
 from .dataset import Dataset
@@ -73,6 +74,43 @@ class Folds:
         if (self.rows[1:] > self.rows[:-1]).all():
             return self.rows, slice(None)
         return np.unique(self.rows, return_index=True)
+
+    def stacks(self, floats_each: int) -> Iterator[Array]:
+        """The test rows (m, t) of runs of equal folds, at this many floats a row."""
+        start = 0
+        for size, run in groupby(self.sizes.tolist()):
+            count = len(list(run))
+            tests = self.rows[start : start + count * size].reshape(count, size)
+            yield from (tests[part] for part in batches(count, size * floats_each))
+            start += count * size
+
+    def take(self, folds: Sequence[int]) -> "Folds":
+        """Only some of the folds."""
+        rows = np.concatenate([self.test_rows(fold) for fold in folds])
+        edges = np.cumsum([0, *self.sizes[list(folds)]])
+        trains = None if self.trains is None else [self.trains[fold] for fold in folds]
+        return Folds(self.n_rows, rows, edges, trains)
+
+    def merged(self, most: int) -> "Folds":
+        """The same test rows in at most this many runs of folds, only to sum over."""
+        kept = np.unique(np.linspace(0, len(self), most + 1).astype(int))
+        return Folds(self.n_rows, self.rows, self.edges[kept])
+
+    def sample(self, most: int) -> tuple[Array, "Folds"]:
+        """Up to this many of the tested rows, and these folds among those alone."""
+        rows, first = self.tested()
+        numbers = self.spread(np.arange(len(self)))[first]
+        kept = np.unique(np.linspace(0, len(rows) - 1, most).astype(int))
+        return rows[kept], Folds.of(numbers[kept])
+
+    @classmethod
+    def of(cls, numbers: Array) -> "Folds":
+        """From each row's fold. A row with a negative number is never tested."""
+        order = np.argsort(numbers, kind="stable")[np.count_nonzero(numbers < 0) :]
+        sizes = np.bincount(numbers[order])
+        return cls(
+            len(numbers), order, np.concatenate([[0], np.cumsum(sizes[sizes > 0])])
+        )
 
     def totals(self, values: Array) -> Array:
         """Sum held-out results within each fold, along their first axis."""

@@ -37,11 +37,13 @@ def read_dataset(
                 "Pass one row of each for every observation."
             )
     weights = _as_weights(sample_weight, rows.shape[0])
+    # A list's `index` is a method.
+    row_labels = getattr(X, "index", None) if x_columns.labels is not None else None
     if is_dask(rows) or is_dask(responses):
         from .dask_dataset import DaskDataset  # Dask is optional
 
         return DaskDataset(rows, x_columns, responses, y_columns, weights)
-    return Dataset(rows, x_columns, responses, y_columns, weights)
+    return Dataset(rows, x_columns, responses, y_columns, weights, row_labels)
 
 
 def _as_weights(sample_weight: ArrayLike, n_rows: int) -> Array | None:

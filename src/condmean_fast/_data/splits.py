@@ -1,16 +1,30 @@
 """From the `cv` argument to folds."""
 
+import math
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array, ArrayLike
-from .._validation import as_integer, is_auto
+from .._validation import as_integer, as_real, is_auto
 from .dataset import Dataset
 from .folds import Folds
 
 N_FOLDS = 10
+# cv="auto" cuts the rows into runs, and deals those to its folds. Short runs keep
+# sorted rows from forcing a fold to extrapolate. Long runs are safer for curves in time
+# order, whose neighbours are alike.
+SHORT_RUNS = 50
+LONG_RUNS = N_FOLDS
+
+
+class Automatic(NamedTuple):
+    """What cv="auto" needs to know of the models."""
+
+    loo_is_cheap: bool
+    n_runs: int
+    most_tested: int
 
 
 def check_cv(cv: Any) -> None:
@@ -27,23 +41,72 @@ def check_cv(cv: Any) -> None:
 
 
 def make_folds(
-    cv: Any, data: Dataset, groups: ArrayLike, loo_is_cheap: bool
+    cv: Any, data: Dataset, groups: ArrayLike, automatic: Automatic
 ) -> tuple[Folds, Any]:
     """The folds, and what "auto" came to mean."""
-    units = _units(groups, data.n_rows)
-    n_units = int(units.max()) + 1
     if is_auto(cv):
-        leaves_out = n_units <= N_FOLDS or (loo_is_cheap and groups is None)
-        cv = "loo" if leaves_out else N_FOLDS
+        return _automatic_folds(data, groups, automatic)
+    units = _units(groups, data.n_rows)
     if not isinstance(cv, str | Integral):
         return _given_folds(cv, data, groups, units), cv
-    if n_units < 2:
-        raise ValueError(
-            "`groups` holds a single group, so no rows can be held out. Pass at least "
-            "two groups."
-        )
+    n_units = _count(units)
     n_folds = n_units if cv == "loo" else as_integer("cv", cv, 2, n_units)
-    return _contiguous_folds(n_folds, units), cv
+    return Folds.of(_runs(units, n_folds)), cv
+
+
+def _automatic_folds(
+    data: Dataset, groups: ArrayLike, automatic: Automatic
+) -> tuple[Folds, Any]:
+    outcomes = _outcomes(data)
+    if groups is None and outcomes is not None:
+        groups = _replicates(outcomes)
+    units = _units(groups, data.n_rows)
+    n_units = _count(units)
+    if n_units <= N_FOLDS or (automatic.loo_is_cheap and groups is None):
+        return Folds.of(units), "loo"
+    n_runs = automatic.n_runs
+    if n_runs < SHORT_RUNS and outcomes is not None and _is_sorted(outcomes):
+        n_runs = SHORT_RUNS
+    # To test fewer rows, cut more runs and test only every few of them.
+    stride = min(math.ceil(data.n_rows / automatic.most_tested), n_units // N_FOLDS)
+    place, offset = np.divmod(_runs(units, min(n_runs * stride, n_units)), stride)
+    return Folds.of(np.where(offset == 0, place % N_FOLDS, -1)), N_FOLDS
+
+
+def _outcomes(data: Dataset) -> Array | None:
+    """Up to 256 evenly spaced responses, or columns if there are no responses."""
+    if data.y is None and not data.in_memory:
+        return None
+    values = data.X if data.y is None else data.y
+    return as_real("y", values[:, :: math.ceil(values.shape[1] / 256)])
+
+
+def _replicates(outcomes: Array) -> Array | None:
+    """Labels that join rows with identical outcomes, or None if there are none.
+
+    Those are repeated scans of one sample, which would give each other away. But a
+    value that a tenth of all rows share, such as zero, marks no sample.
+    """
+    n = len(outcomes)
+    if len(np.unique(outcomes[:, 0])) == n:
+        return None
+    rows = np.ascontiguousarray(outcomes + 0)  # adding zero turns -0.0 into 0.0
+    as_bytes = rows.view(f"V{rows[0].nbytes}")[:, 0]
+    _, labels, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
+    # Among very few rows, even a pair is more than a tenth.
+    is_replicate = (counts > 1) & (counts <= max(n / 10, min(n / 3, 3)))
+    if not is_replicate.any():
+        return None
+    return np.where(is_replicate[labels], labels, n + np.arange(n))
+
+
+def _is_sorted(outcomes: Array) -> bool:
+    """Whether some response, or their sum, only rises or only falls down the rows."""
+    with np.errstate(invalid="ignore", over="ignore"):  # the scan reports bad values
+        values = np.column_stack([outcomes, outcomes.sum(axis=1, dtype=float)])
+    rises = (values[1:] > values[:-1]).any(axis=0)
+    falls = (values[1:] < values[:-1]).any(axis=0)
+    return bool((rises != falls).any())
 
 
 def _units(groups: ArrayLike, n_rows: int) -> Array:
@@ -56,17 +119,31 @@ def _units(groups: ArrayLike, n_rows: int) -> Array:
             f"{np.shape(groups)}."
         )
     labels = np.asarray(groups)
-    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    try:
+        _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            "`groups` mixes labels of different types, such as None among strings. "
+            "Give every row a label of one type."
+        ) from error
     return np.argsort(np.argsort(first))[codes]
 
 
-def _contiguous_folds(n_folds: int, units: Array) -> Folds:
-    """Runs of units, the first ones longer by one, as in scikit-learn's KFold."""
-    size, n_longer = divmod(int(units.max()) + 1, n_folds)
-    folds = np.arange(n_folds + 1)
-    first_units = folds * size + np.minimum(folds, n_longer)
-    order = np.argsort(units, kind="stable")
-    return Folds(len(units), order, np.searchsorted(units[order], first_units))
+def _count(units: Array) -> int:
+    n_units = int(units.max()) + 1
+    if n_units < 2:
+        raise ValueError(
+            "`groups` holds a single group, so no rows can be held out. Pass at least "
+            "two groups."
+        )
+    return n_units
+
+
+def _runs(units: Array, n_runs: int) -> Array:
+    """Each row's run of units. As in KFold, the first runs are longer by one."""
+    size, n_longer = divmod(_count(units), n_runs)
+    sizes = size + (np.arange(n_runs) < n_longer)
+    return np.repeat(np.arange(n_runs), sizes)[units]
 
 
 def _given_folds(cv: Any, data: Dataset, groups: ArrayLike, units: Array) -> Folds:

@@ -91,7 +91,7 @@ class Estimator(BaseEstimator, Generic[FitType]):
     def best_params_(self) -> Params:
         """The parameters of the best single candidate."""
         tuning = self._fit.tuning
-        return dict(tuning.candidates[tuning.best])
+        return dict(tuning.final_params or tuning.candidates[tuning.best])
 
     @property
     def best_score_(self) -> float:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._data.dataset import Dataset
+from .._data.splits import LONG_RUNS
 from .._families import grids
 from .._families.base import Params
 from .._families.blockwise import Blockwise, window_size
@@ -14,7 +15,7 @@ from .members import Members, components
 from .regressor import Regressor
 
 _ORDER_ADVICE = "y must continue X in column order."
-_SCORINGS = ("r2", "loglik")
+_SCORINGS = ("r2", "mse", "loglik")
 
 
 class ConditionalMean(Regressor):
@@ -29,15 +30,18 @@ class ConditionalMean(Regressor):
         One of this package's covariance estimators, which supplies a structure and a
         grid, or any of scikit-learn's. A list blends each member's winner. A list of
         (weight, estimator) pairs, such as `components_`, is a fixed blend. "auto"
-        lists a taper, factors plus a taper, a banded precision and ridge.
+        lists ridge towards two targets, and a banded precision.
+    nonlinear : bool, default=False
+        Add two kernel members to the blend. The fit then keeps up to 1,200 training
+        rows, and has no `coef_`.
     fit_intercept : bool, default=True
         Centre each column. False takes every mean to be zero.
     cv : "auto", "loo", int, splitter or False, default="auto"
         "auto" is leave-one-out where that is cheap, else ten folds. False does not
         resample, so it needs fixed parameters.
-    scoring : {"r2", "loglik"}, default="r2"
-        Held-out R², averaged over the responses, or the paper's held-out conditional
-        log density.
+    scoring : {"r2", "mse", "loglik"}, default="r2"
+        Held-out R², averaged over the responses; the negated squared error, for
+        responses that share a unit; or the paper's conditional log density.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -47,6 +51,8 @@ class ConditionalMean(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -72,12 +78,14 @@ class ConditionalMean(Regressor):
         self,
         covariance: Any = "auto",
         *,
+        nonlinear: bool = False,
         fit_intercept: bool = True,
         cv: Any = "auto",
         scoring: str = "r2",
         verbose: bool = False,
     ) -> None:
         self.covariance = covariance
+        self.nonlinear = nonlinear
         self.fit_intercept = fit_intercept
         self.cv = cv
         self.scoring = scoring
@@ -94,8 +102,10 @@ class ConditionalMean(Regressor):
         summary = DataSummary(data, center)
         listed = self.covariance
         if is_auto(listed):
-            listed = automatic.covariances(summary)
+            listed = automatic.covariances()
         members = Members.of("covariance", listed)
+        if as_flag("nonlinear", self.nonlinear):
+            members = members.with_kernels(automatic.CURVE_KERNELS)
         return Plan(
             members.entries(
                 lambda member: member._conditioned(summary), center, self.cv
@@ -105,11 +115,13 @@ class ConditionalMean(Regressor):
             self.scoring,
             members.weights,
             advice=_ORDER_ADVICE,
+            n_runs=LONG_RUNS,
             progress=as_flag("verbose", self.verbose),
         )
 
     def _needs_only_moments(self) -> bool:
-        return Members.of("covariance", self.covariance).needs_only_moments()
+        members = Members.of("covariance", self.covariance)
+        return not self.nonlinear and members.needs_only_moments()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,9 +152,9 @@ class BlockwiseTapering(Regressor):
     cv : "auto", "loo", int, splitter or False, default="auto"
         "auto" is leave-one-out where that is cheap, else ten folds. False does not
         resample, so it needs fixed parameters.
-    scoring : {"r2", "loglik"}, default="r2"
-        Held-out R², averaged over the responses, or the paper's held-out conditional
-        log density.
+    scoring : {"r2", "mse", "loglik"}, default="r2"
+        Held-out R², averaged over the responses; the negated squared error, for
+        responses that share a unit; or the paper's conditional log density.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -152,6 +164,8 @@ class BlockwiseTapering(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -213,16 +227,18 @@ class BlockwiseTapering(Regressor):
         center = as_flag("fit_intercept", self.fit_intercept)
         standardize = as_flag("standardize", self.standardize)
         # The floors take their unit from variables that every window has.
-        grid = expand(self._parameters(), DataSummary(data.window(1), center))
+        parameters = self._parameters()
+        grid = expand(parameters, DataSummary(data.window(1), center))
         family = Blockwise(
             grid, data.n_responses, standardize, self.scoring == "loglik"
         )
         return Plan(
-            [Entry(family, {})],
+            [Entry(family, {}, is_automatic=any(is_auto(p.value) for p in parameters))],
             center,
             self.cv,
             self.scoring,
             advice=_ORDER_ADVICE,
+            n_runs=LONG_RUNS,
             progress=as_flag("verbose", self.verbose),
         )
 

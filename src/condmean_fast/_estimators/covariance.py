@@ -3,15 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._families import grids
+from .._families import grids, targets
 from .._families.base import Family, Params
 from .._families.covariance import CovarianceFamily
 from .._families.grids import DataSummary, Parameter
+from .._families.inverse.family import Inverse
+from .._families.inverse.ridge import RidgeInverse
 from .._families.precision import DualMLE, PrecisionBanding
 from .._families.ridge import Ridge, RidgeRegression
 from .._families.tapering import Tapering
 from .._typing import Taper
-from .._validation import as_count, as_non_negative, as_positive, as_positive_count
+from .._validation import (
+    as_count,
+    as_floats,
+    as_non_negative,
+    as_positive,
+    as_positive_count,
+    check_choice,
+    is_auto,
+)
 from .covariance_base import CovarianceEstimator
 
 
@@ -31,8 +41,10 @@ class TaperedCovariance(CovarianceEstimator):
     n_factors : int, list or "auto", default=0
         Principal components that are kept whole. The taper and `eps` apply to what
         they leave.
-    taper : {"trapezoid", "gaspari-cohn"} or callable, default="trapezoid"
-        As in `tapered_covariance`.
+    taper : {"auto", "trapezoid", "gaspari-cohn"} or callable, default="auto"
+        As in `tapered_covariance`. "auto" is the paper's trapezoid for a given `k`.
+        Where `k` is "auto" too, it is Gaspari-Cohn's, which needs almost no shift and
+        so keeps strong correlations.
     standardize : bool, default=True
         Act on the correlation matrix, and keep the sample's variances. False acts in
         the data's units.
@@ -77,7 +89,7 @@ class TaperedCovariance(CovarianceEstimator):
         eps: Any = "auto",
         *,
         n_factors: Any = 0,
-        taper: Taper = "trapezoid",
+        taper: Taper = "auto",
         standardize: bool = True,
         assume_centered: bool = False,
         cv: Any = "auto",
@@ -101,7 +113,13 @@ class TaperedCovariance(CovarianceEstimator):
             raise ValueError(
                 "`taper` is None. For a band without a taper, use BandedCovariance."
             )
-        return Tapering(grid, self.taper, standardize=self.standardize)
+        if not is_auto(self.taper):
+            return Tapering(grid, self.taper, standardize=self.standardize)
+        if not is_auto(self.k):
+            return Tapering(grid, "trapezoid", standardize=self.standardize)
+        # `best_params_` has to name the taper, or a refit with them would change it.
+        named = [params | {"taper": "gaspari-cohn"} for params in grid]
+        return Tapering(named, "gaspari-cohn", standardize=self.standardize)
 
 
 class BandedCovariance(CovarianceEstimator):
@@ -342,18 +360,35 @@ class DualMLECovariance(CovarianceEstimator):
 
 
 class RidgeCovariance(CovarianceEstimator):
-    """S + ridge I, stored through the rows. It ignores the order of the columns.
+    """S + ridge T for a target T, stored through the rows.
 
-    Inside `ConditionalMean` it gives ridge regression. A fit costs O(n p min(n, p))
-    for the whole grid.
+    Inside `ConditionalMean` or `InverseRegression` it gives ridge regression, whose
+    prior on the coefficients has covariance T⁻¹. There T is computed from the
+    covariates alone, and one decomposition, O(n p min(n, p)), serves every fold and
+    every ridge.
 
     Parameters
     ----------
     ridge : float, list or "auto", default="auto"
-        Added to the diagonal of the sample covariance S, which has divisor n.
+        The multiple of T that is added to the sample covariance S, which has divisor
+        n. T is scaled so that T⁻¹ S has the trace of S.
+    target : str or array, default="identity"
+        - "identity" is plain ridge, which ignores the order of the columns.
+        - "factors" is diagonal: each variance times the share of it that ten principal
+          components leave, to the power 3/2. It trusts the columns with the least
+          noise.
+        - "root" is the square root of S, floored at its tenth eigenvalue. It keeps the
+          leading components from drowning the others.
+        - "derivative" is ridge on the smoothed first derivative of each row, in the
+          data's own units. It suits spectra.
+        - "decay" trusts the last columns most, by a factor of e every two columns, and
+          reads only 64. "root-decay" is "root" with a trust of 1 / distance, and reads
+          1,024. These two are for `ConditionalMean` alone.
+        - An array gives a positive diagonal, with an entry for each covariate.
     standardize : bool, default=True
-        Act on the correlation matrix, and divide by 1 + `ridge` to keep the sample's
-        variances. False acts in the data's units.
+        Act on the correlation matrix. For the identity, the result is then divided by
+        1 + `ridge`, which keeps the sample's variances. False acts in the data's
+        units.
     assume_centered : bool, default=False
         Take the mean to be zero.
     cv : "auto", "loo", int, splitter or False, default="auto"
@@ -388,26 +423,70 @@ class RidgeCovariance(CovarianceEstimator):
         self,
         ridge: Any = "auto",
         *,
+        target: Any = "identity",
         standardize: bool = True,
         assume_centered: bool = False,
         cv: Any = "auto",
         verbose: bool = False,
     ) -> None:
         self.ridge = ridge
+        self.target = target
         self.standardize = standardize
         self.assume_centered = assume_centered
         self.cv = cv
         self.verbose = verbose
 
     def _parameters(self) -> Sequence[Parameter]:
-        ridges = _ridges(self.standardize, highest=3, lowest=-7, per_decade=2)
+        def ridges(summary: DataSummary, earlier: Params) -> list[float]:
+            unit = summary.mean_variance(self.standardize)
+            return grids.ridge_path(unit, summary.n_variables)
+
         return [Parameter("ridge", self.ridge, as_positive, ridges)]
 
-    def _family(self, grid: list[Params]) -> CovarianceFamily:
-        return Ridge(grid, standardize=self.standardize)
+    def _family(self, grid: list[Params]) -> Ridge:
+        if isinstance(self.target, str):
+            check_choice("target", self.target, targets.NAMES)
+            return Ridge(grid, self.target, standardize=self.standardize)
+        diagonal = as_floats("target", self.target).copy()
+        if diagonal.ndim != 1 or not diagonal.size or diagonal.min() <= 0:
+            raise ValueError(
+                "`target` must be a name, or a vector of positive numbers."
+            )
+        return Ridge(grid, diagonal, standardize=self.standardize)
+
+    def _family_for(
+        self, summary: DataSummary | None, *, has_boundary: bool = False
+    ) -> Ridge:
+        family = self._family(self._grid(summary))
+        if summary is None:
+            return family
+        p = summary.data.n_covariates
+        if not isinstance(family.target, str) and len(family.target) != p:
+            raise ValueError(
+                f"`target` has {len(family.target)} entries, but needs one for each "
+                f"of the {p} columns of X."
+            )
+        if (
+            isinstance(family.target, str)
+            and family.target in targets.WINDOWS
+            and not has_boundary
+        ):
+            raise ValueError(
+                f"target={family.target!r} measures distance from the responses, so "
+                "it works only inside ConditionalMean. Choose another `target`."
+            )
+        return family
 
     def _conditioned(self, summary: DataSummary) -> Family:
-        return RidgeRegression.of(self._family_for(summary), summary.data.n_responses)
+        family = self._family_for(summary, has_boundary=True)
+        return RidgeRegression.of(family, summary.data.n_responses)
+
+    def _as_noise(self, summary: DataSummary) -> Family:
+        family = self._family_for(summary)
+        if family.is_plain and self.standardize:
+            # These scales are the noise's own, so each fold has to redo them.
+            return Inverse.of(family, summary.n_targets)
+        return RidgeInverse.of(family, summary.n_targets)
 
 
 def _lags(summary: DataSummary, earlier: Params) -> list[int]:

@@ -18,7 +18,7 @@ from .._fitting.covariance import CovarianceFit, extend_covariance, fit_covarian
 from .._linalg.dense import center_rows
 from .._linalg.public_matrix import StructuredMatrix
 from .._typing import Array, ArrayLike, Seed
-from .._validation import as_flag, as_generator, as_integer, check_finite
+from .._validation import as_flag, as_generator, as_integer, is_auto
 from .base import Estimator, streams
 
 
@@ -88,7 +88,7 @@ class GaussianEstimator(Estimator[CovarianceFit]):
             )
         gaps = np.isnan(data.X)
         rows = np.where(gaps, 0.0, data.X).astype(np.float64, order="C", copy=False)
-        check_finite("Z", rows)
+        data.x_columns.check_finite(rows, 0, data.row_labels)
         filled, std = gaussian.impute(
             fit.location, fit.structure, rows, gaps, return_std
         )
@@ -141,6 +141,7 @@ class CovarianceEstimator(GaussianEstimator):
             groups,
             center=self._centers,
             cv=self.cv,
+            is_automatic=self._is_automatic(),
             progress=as_flag("verbose", self.verbose),
         )
         return self
@@ -166,14 +167,20 @@ class CovarianceEstimator(GaussianEstimator):
     def _centers(self) -> bool:
         return not as_flag("assume_centered", self.assume_centered)
 
+    def _grid(self, summary: DataSummary | None) -> list[Params]:
+        as_flag("standardize", self.standardize)
+        return expand(self._parameters(), summary)
+
     def _family_for(self, summary: DataSummary | None) -> CovarianceFamily:
         """With the grid that the parameters stand for."""
-        as_flag("standardize", self.standardize)
-        return self._family(expand(self._parameters(), summary))
+        return self._family(self._grid(summary))
 
     def _needs_only_moments(self) -> bool:
         is_fixed = all(parameter.is_fixed for parameter in self._parameters())
         return is_fixed and not self._family_for(None).joint_needs.is_dense
+
+    def _is_automatic(self) -> bool:
+        return any(is_auto(parameter.value) for parameter in self._parameters())
 
     def _conditioned(self, summary: DataSummary) -> Family:
         """As the covariance of `ConditionalMean`."""

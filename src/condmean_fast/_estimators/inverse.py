@@ -9,7 +9,10 @@ from .._families.grids import DataSummary
 from .._families.inverse import covariance_laws
 from .._families.inverse.coefficients import CoefficientRegion, coefficient_interval
 from .._families.inverse.model import DiagonalInverseModel, InverseModel
+from .._families.inverse.regression import TargetRegression
 from .._families.inverse.standard_fit import StandardFit
+from .._fitting.fit import Fit
+from .._fitting.inverse import fit_inverse_regression
 from .._fitting.plan import Plan
 from .._linalg.public_matrix import StructuredMatrix, publish
 from .._typing import Array, ArrayLike, Seed
@@ -30,17 +33,24 @@ class InverseRegression(Regressor):
     ----------
     noise : "auto", "diagonal", estimator or list, default="auto"
         The structure of Σ = cov(e): one of this package's covariance estimators, a
-        list to blend, or a fixed blend such as `components_`. "auto" lists a diagonal,
-        factors plus a diagonal, a banded precision and ridge.
+        list to blend, or a fixed blend such as `components_`. "auto" lists ridge
+        towards two targets, and a banded precision or a diagonal.
+    nonlinear : bool, default=False
+        Add two kernel members to the blend. The fit then keeps up to 1,200 training
+        rows, and has no `coef_`.
     debias : "auto" or bool, default="auto"
         Undo the shrinkage of predictions by regressing the targets on their held-out
-        predictions. "auto" does so where that lowers the error. Without resampling,
-        diagonal noise uses a closed form instead.
+        predictions. "auto" does so where that lowers the error. Under `cv=False`,
+        diagonal noise uses a closed form, a fixed blend still resamples for this step,
+        and any other noise is not debiased.
     fit_intercept : bool, default=True
         Centre each column. False takes every mean to be zero.
     cv : "auto", "loo", int, splitter or False, default="auto"
         "auto" is leave-one-out where that is cheap, else ten folds. False does not
         resample, so it needs fixed parameters.
+    scoring : {"r2", "mse"}, default="r2"
+        Held-out R², averaged over the targets, or the negated squared error, for
+        targets that share a unit.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the simulations behind `coef_region` and `residual_covariance_interval`.
         The fit is deterministic.
@@ -53,6 +63,8 @@ class InverseRegression(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -88,36 +100,47 @@ class InverseRegression(Regressor):
         self,
         noise: Any = "auto",
         *,
+        nonlinear: bool = False,
         debias: bool | str = "auto",
         fit_intercept: bool = True,
         cv: Any = "auto",
+        scoring: str = "r2",
         random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
         self.noise = noise
+        self.nonlinear = nonlinear
         self.debias = debias
         self.fit_intercept = fit_intercept
         self.cv = cv
+        self.scoring = scoring
         self.random_state = random_state
         self.verbose = verbose
 
     def _plan(self, data: Dataset) -> Plan:
+        check_choice("scoring", self.scoring, ("r2", "mse"))
         center = as_flag("fit_intercept", self.fit_intercept)
         summary = DataSummary(data, center, data.n_responses)
-        listed = automatic.noises(summary) if is_auto(self.noise) else self.noise
+        listed = automatic.noises() if is_auto(self.noise) else self.noise
         members = Members.of("noise", listed)
+        if as_flag("nonlinear", self.nonlinear):
+            members = members.with_kernels(automatic.SPECTRUM_KERNELS)
         return Plan(
             members.entries(lambda member: member._as_noise(summary), center, self.cv),
             center,
             self.cv,
-            weights=members.weights,
+            self.scoring,
+            members.weights,
             debias="auto" if is_auto(self.debias) else as_flag("debias", self.debias),
             progress=as_flag("verbose", self.verbose),
-            with_misfits=True,
         )
 
+    def _fit_to(self, data: Dataset, groups: ArrayLike) -> Fit:
+        return fit_inverse_regression(self._plan(data), data, groups)
+
     def _needs_only_moments(self) -> bool:
-        return Members.of("noise", self.noise).needs_only_moments()
+        members = Members.of("noise", self.noise)
+        return not self.nonlinear and members.needs_only_moments()
 
     @property
     def components_(self) -> list[tuple[float, Any]]:
@@ -132,18 +155,19 @@ class InverseRegression(Regressor):
     @property
     def forward_coef_(self) -> Array:
         """A*, shape (L, D)."""
+        self._require_linear("`forward_coef_`")
         forward = self._fit.before_debiasing or self._fit.map
         return self._like_coef(forward.operator.dense(self.n_features_in_)[0])
 
     @property
     def inverse_coef_(self) -> Array:
         """A, shape (D, L)."""
-        return self._model().regression.coef()[0]
+        return self._regression().coef()[0]
 
     @property
     def target_covariance_(self) -> Array:
         """Γ, shape (L, L)."""
-        return self._model().target_covariance()[0]
+        return self._regression().target_covariance()[0]
 
     @property
     def noise_covariance_(self) -> StructuredMatrix:
@@ -162,16 +186,6 @@ class InverseRegression(Regressor):
         """Σ*, shape (L, L)."""
         self._require_single("`residual_covariance_`")
         return self._model().residual_covariance()[0]
-
-    def novelty(self, X: ArrayLike) -> Array:
-        """For each row of `X`, a p-value that it resembles the training rows."""
-        held_out = self._fit.held_out
-        if held_out is None or held_out.misfits is None:
-            raise ValueError("`novelty` needs held-out rows. Refit with a `cv`.")
-        model = self._model()
-        misfits = model.misfit(*model.project(self._read(X)))[0]
-        known = np.sort(held_out.misfits)
-        return 1 - np.searchsorted(known, misfits) / (len(known) + 1)
 
     def coef_interval(
         self, level: float = 0.95, method: str = "calibrated"
@@ -241,13 +255,16 @@ class InverseRegression(Regressor):
         law = self.feature_covariance_law(features)
         return law.confidence_interval(as_level(level))
 
+    def _regression(self) -> TargetRegression:
+        return self._fit.target_regression or self._model().regression
+
     def _model(self) -> InverseModel:
         model = self._fit.error_model
         assert isinstance(model, InverseModel)
         return model
 
     def _standard_fit(self, method: str) -> StandardFit:
-        model = self._model()
+        model = self._fit.error_model
         if len(self._fit.members) > 1 or not isinstance(model, DiagonalInverseModel):
             raise ValueError(
                 f"`{method}` is derived for diagonal noise alone. Refit with "

@@ -1,7 +1,7 @@
 """From the `covariance` or `noise` argument to the entries of a plan."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from sklearn.base import clone
@@ -11,10 +11,11 @@ from .._families.covariance import Conditioning, CovarianceFamily
 from .._families.foreign import Foreign
 from .._families.grids import DataSummary
 from .._families.inverse.family import DiagonalInverse, Inverse
+from .._fitting.fit import Fit
 from .._fitting.plan import Entry
-from .._fitting.regression import Fit
 from .._typing import Array
 from .._validation import as_floats, as_positive, is_auto
+from .automatic import MaternMember
 from .covariance_base import CovarianceEstimator
 
 
@@ -26,6 +27,8 @@ class Source(Protocol):
     def _as_noise(self, summary: DataSummary) -> Family: ...
 
     def _needs_only_moments(self) -> bool: ...
+
+    def _is_automatic(self) -> bool: ...
 
     def _fixed_at(self, params: Params) -> Any: ...
 
@@ -41,6 +44,9 @@ class _Diagonal:
 
     def _needs_only_moments(self) -> bool:
         return True
+
+    def _is_automatic(self) -> bool:
+        return False
 
     def _fixed_at(self, params: Params) -> str:
         return "diagonal"
@@ -59,6 +65,9 @@ class _Foreign:
         return Inverse.of(self._family(summary), summary.n_targets)
 
     def _needs_only_moments(self) -> bool:
+        return False
+
+    def _is_automatic(self) -> bool:
         return False
 
     def _fixed_at(self, params: Params) -> Any:
@@ -99,6 +108,10 @@ class Members:
         items = [item for _, item in value]
         return cls(argument, items, [weight / sum(weights) for weight in weights])
 
+    def with_kernels(self, kernels: Sequence[MaternMember]) -> "Members":
+        """A fixed blend already says which kernels it has."""
+        return self if self.weights else replace(self, items=[*self.items, *kernels])
+
     def needs_only_moments(self) -> bool:
         if len(self.items) > 1 or is_auto(self.items[0]):
             return False
@@ -112,15 +125,16 @@ class Members:
             member = self._member(item)
             family = family_of(member)
             self._check_settings(item, len(family.grid), center, cv)
-            name = item if isinstance(item, str) else type(item).__name__
-            label = {self.argument: name} if len(self.items) > 1 else {}
-            entries.append(Entry(family, label, member))
+            label = {self.argument: _name(item)} if len(self.items) > 1 else {}
+            entries.append(Entry(family, label, member, member._is_automatic()))
         return entries
 
     def _member(self, item: Any) -> Source:
         """A snapshot of the item, which the fit can keep."""
         if isinstance(item, CovarianceEstimator):
             return item._settings()
+        if isinstance(item, MaternMember):
+            return item
         if isinstance(item, str) and item == "diagonal":
             return _Diagonal()
         if isinstance(item, type) or not hasattr(item, "fit"):
@@ -152,6 +166,15 @@ class Members:
 def components(fit: Fit) -> list[tuple[float, Any]]:
     """The fit's members as a user could list them again."""
     return [(m.weight, m.source._fixed_at(m.params)) for m in fit.members]
+
+
+def _name(item: Any) -> str:
+    """What tells a member's candidates from the others' in `cv_results_`."""
+    if isinstance(item, str):
+        return item
+    variant = getattr(item, "target", getattr(item, "inputs", None))
+    is_named = isinstance(variant, str) and variant != "identity"
+    return type(item).__name__ + f"({variant})" * is_named
 
 
 def _bad_member(argument: str, item: Any) -> Exception:

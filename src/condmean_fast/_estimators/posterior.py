@@ -1,24 +1,35 @@
 """Post-processed posteriors: each draw goes through the point estimate's own map."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from .._data.dataset import Dataset
 from .._data.reading import read_dataset
 from .._families.grids import DataSummary
 from .._fitting.covariance import fit_covariance
+from .._fitting.fit import Fit
 from .._fitting.posterior.covariance import CovariancePosterior, sample_covariance
 from .._fitting.posterior.plan import PosteriorOptions, Prior
 from .._fitting.posterior.regression import OperatorPosterior, fit_posterior
-from .._fitting.regression import Fit
 from .._linalg.operator import Operators
 from .._linalg.public_matrix import SymmetricBand
 from .._linalg.public_operator import ConditionalOperator, check_implicit_size
 from .._typing import Array, ArrayLike, Seed
-from .._validation import as_flag, as_generator, as_integer, as_level, check_choice
+from .._validation import (
+    as_flag,
+    as_generator,
+    as_integer,
+    as_level,
+    check_choice,
+    is_auto,
+)
 from .conditional_mean import BlockwiseTapering, ConditionalMean
 from .covariance_base import CovarianceEstimator, GaussianEstimator
 from .regressor import Regressor
+
+# With this many, the Monte Carlo error is 0.03% of a posterior standard deviation.
+_MOST_DRAWS = 10**7
 
 
 class PosteriorCovariance(GaussianEstimator):
@@ -33,9 +44,10 @@ class PosteriorCovariance(GaussianEstimator):
     covariance : estimator
         One whose `covariance_` is a band, such as `TaperedCovariance` or
         `BandedCovariance` without factors. Its own `cv` tunes the point estimate, and
-        the winner is applied to each draw.
+        the winner is applied to each draw. But for eps="auto" the draws get the least
+        floor of the grid, since a higher one would bias their correlations.
     n_draws : int, default=1000
-        The number of posterior draws.
+        The number of posterior draws, at most ten million.
     prior_df : float, optional
         The degrees of freedom of the inverse-Wishart prior, above p - 1. The default
         is p + 2.
@@ -107,11 +119,22 @@ class PosteriorCovariance(GaussianEstimator):
         center = inner._centers
         family = inner._family_for(DataSummary(data, center))
         point = fit_covariance(
-            family, data, groups, center=center, cv=inner.cv, progress=options.progress
+            family,
+            data,
+            groups,
+            center=center,
+            cv=inner.cv,
+            is_automatic=inner._is_automatic(),
+            progress=options.progress,
         )
         if not isinstance(point.matrix, SymmetricBand):
             raise _needs_band(inner)
-        winner = family.at([point.tuning.best])
+        params = point.tuning.candidates[point.tuning.best]
+        if is_auto(getattr(inner, "eps", None)):
+            # A tuned floor shrinks every correlation. That helps a density, but it
+            # moves the intervals off the truth.
+            params = params | {"eps": min(each["eps"] for each in family.grid)}
+        winner = replace(family, grid=[params])
         self._state = sample_covariance(point, winner, data, options, center)
         return self
 
@@ -158,7 +181,7 @@ class PosteriorRegressor(Regressor):
         tunes the point estimate and samples once. "loglik" is the held-out log
         predictive density, which samples in every fold.
     n_draws : int, default=1000
-        The number of posterior draws.
+        The number of posterior draws, at most ten million.
     prior_df : float, optional
         The degrees of freedom of the inverse-Wishart prior, above p - 1. The default
         is p + 2.
@@ -179,6 +202,8 @@ class PosteriorRegressor(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -287,7 +312,7 @@ def _options(
     return PosteriorOptions(
         prior=Prior.checked(estimator.prior_df, estimator.prior_scale, data.n_columns),
         sampler=estimator.sampler,
-        n_draws=as_integer("n_draws", estimator.n_draws, 1),
+        n_draws=as_integer("n_draws", estimator.n_draws, 1, _MOST_DRAWS),
         seed=int(as_generator(estimator.random_state).integers(2**63)),
         progress=as_flag("verbose", estimator.verbose),
     )

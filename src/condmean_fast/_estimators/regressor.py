@@ -11,10 +11,10 @@ from .._data.dataset import Dataset
 from .._data.reading import read_dataset, read_table
 from .._families.predictive import PredictiveLaw
 from .._fitting.calibration import Calibration, combined
+from .._fitting.fit import Fit, Validation
 from .._fitting.plan import Plan
 from .._fitting.region import PredictionRegion, around, errors_of
-from .._fitting.regression import Fit, extend_regression, fit_regression, recalibrated
-from .._fitting.residual_shape import root_mean_square
+from .._fitting.regression import extend_regression, fit_regression
 from .._fitting.scores import r_squared
 from .._linalg.public_operator import ConditionalOperator, check_implicit_size
 from .._typing import Array, ArrayLike
@@ -40,7 +40,7 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike = None) -> Self:
         """Tune, fit and calibrate.
 
         Parameters
@@ -78,18 +78,21 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         X : array of shape (n, p0)
             A Dask array gives a lazy result.
         return_std : bool, default=False
-            Also return the root mean square of the held-out residuals, shaped like
-            the predictions.
+            Also return the size of the errors, shaped like the predictions: the root
+            mean square of the held-out residuals, times each row's own scale.
 
         Returns
         -------
         y : array of shape (n, q), or (n,) if `fit` got a vector
         """
-        predicted = self._like_y(self._fit.map.predict(self._read(X)))
+        fit = self._fit
+        data = self._read(X)
         if not as_flag("return_std", return_std):
-            return predicted
-        std = root_mean_square(self._calibration.residuals)
-        return predicted, np.zeros_like(predicted) + std
+            return self._like_y(fit.map.predict(data))
+        deviations = self._calibration.deviations
+        predicted = fit.predict(data)
+        std = np.outer(fit.scales(data, predicted), deviations)
+        return self._like_y(predicted), self._like_y(std)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None
@@ -97,7 +100,9 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         """R² of the predictions for `X`, averaged over the responses."""
         data = self._read(X, y)
         outcomes = read_dataset(data.y, None, sample_weight, name="y")
-        return float(r_squared(outcomes, self._errors(data)).mean())
+        predicted = self._fit.predict(data)
+        errors = errors_of(as_doubles("y", data.y), predicted, out=predicted)
+        return float(r_squared(outcomes, errors).mean())
 
     def predict_interval(
         self,
@@ -108,7 +113,7 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         simultaneous: bool = False,
         contrasts: ArrayLike = None,
     ) -> tuple[Array, Array]:
-        """Prediction intervals.
+        """Prediction intervals. They are wider for rows that are harder to predict.
 
         Parameters
         ----------
@@ -128,11 +133,11 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         """
         level = as_level(level)
         simultaneous = as_flag("simultaneous", simultaneous)
-        centers, law = self._centers_and_law(X, method)
+        centers, scales, law = self._centers_and_spread(X, method)
         weights = None if contrasts is None else self._as_contrasts(contrasts)
         centers = combined(centers, weights)
         half_widths = law.half_widths(level, simultaneous, weights)
-        lower, upper = around(centers, half_widths, lower_out=centers)
+        lower, upper = around(centers, half_widths, scales, lower_out=centers)
         is_vector = (
             self._responses.is_vector if weights is None else np.ndim(contrasts) == 1
         )
@@ -147,44 +152,78 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         shape from the held-out residuals, in O(n q min(n, q)).
         """
         level = as_level(level)
-        centers, law = self._centers_and_law(X, method)
+        centers, scales, law = self._centers_and_spread(X, method)
         shape, squared_radius = law.ellipsoid(level)
-        squared_radii = np.broadcast_to(squared_radius, len(centers))
+        squared_radii = squared_radius * scales**2
         return PredictionRegion(centers, shape, squared_radii, self._responses, level)
 
     def calibrate(
-        self, X: ArrayLike = None, y: ArrayLike = None, *, residuals: ArrayLike = None
+        self,
+        X: ArrayLike = None,
+        y: ArrayLike = None,
+        *,
+        residuals: ArrayLike = None,
+        recenter: bool = False,
     ) -> Self:
         """Set the widths from rows that the fit never saw (split conformal).
 
-        The centres and shapes stay as fitted. A new fit discards the calibration.
+        The shapes and each row's scale stay as fitted. A new fit discards the
+        calibration.
 
         Parameters
         ----------
         X, y : arrays of shapes (n, p0) and (n, q)
             Fresh rows.
         residuals : array of shape (n, q)
-            Instead of rows: observed less predicted values, such as recent errors.
+            Instead of rows: observed less predicted values. Without their rows, they
+            give every new row the same widths.
+        recenter : bool, default=False
+            Also add their mean error to `intercept_`, as for a second instrument.
 
         Returns
         -------
         self
         """
         fit = self._fit
+        recenter = as_flag("recenter", recenter)
         if (X is None) != (y is None) or (X is None) == (residuals is None):
             raise ValueError("`calibrate` takes either `X` and `y`, or `residuals`.")
         if residuals is None:
-            errors = self._errors(self._read(X, y))
-        else:
-            given, columns = read_table("residuals", residuals, allow_vector=True)
-            self._responses.check(columns)
-            errors = as_floats("residuals", given).copy()
-        self._state = recalibrated(fit, errors)
+            self._state = fit.calibrated_on_rows(self._read(X, y), recenter)
+            return self
+        errors, columns = read_table("residuals", residuals, allow_vector=True)
+        self._responses.check(columns)
+        self._state = fit.calibrated_on_errors(as_floats("residuals", errors), recenter)
         return self
+
+    def novelty(self, X: ArrayLike) -> Array:
+        """For each new row of `X`, a p-value that it resembles the training rows.
+
+        It ranks the row's distance among those that the training rows had when they
+        were held out, so the least value is 1 / (n + 1). Only the columns that the
+        model reads count. A training row resembles itself, so for those rows read
+        `cv_novelty_` instead.
+
+        Parameters
+        ----------
+        X : array of shape (n, p0)
+
+        Returns
+        -------
+        p_values : array of shape (n,)
+        """
+        novelty = self._validation("`novelty`").novelty
+        return novelty.p_values(novelty.distances(self._read(X)))
+
+    @property
+    def cv_novelty_(self) -> Array:
+        """The `novelty` of each row of `cv_residuals_`, among the other folds' rows."""
+        return self._validation("`cv_novelty_`").novelty.held_out_p_values()
 
     @property
     def operator_(self) -> ConditionalOperator:
         """`coef_` in compact form."""
+        self._require_linear("`coef_` or `operator_`")
         return ConditionalOperator(self._fit.map.operator, self.n_features_in_)
 
     @property
@@ -196,6 +235,7 @@ class Regressor(RegressorMixin, Estimator[Fit]):
     @property
     def intercept_(self) -> Array:
         """The predictions at zero, shape (q,)."""
+        self._require_linear("`intercept_`")
         return self._like_coef(self._fit.map.intercept.copy())
 
     @property
@@ -204,14 +244,7 @@ class Regressor(RegressorMixin, Estimator[Fit]):
 
         Each comes from a model that was chosen and fitted without its fold.
         """
-        held_out = self._fit.held_out
-        if held_out is None:
-            raise AttributeError("This fit has no residuals, as it did not resample.")
-        return read_only(self._like_y(held_out.residuals))
-
-    def _errors(self, data: Dataset) -> Array:
-        predicted = np.asarray(self._fit.map.predict(data.covariates()))
-        return errors_of(as_doubles("y", data.y), predicted, out=predicted)
+        return read_only(self._like_y(self._validation("`cv_residuals_`").residuals))
 
     def _read_training(self, X: ArrayLike, y: ArrayLike) -> Dataset:
         if y is None:
@@ -238,22 +271,40 @@ class Regressor(RegressorMixin, Estimator[Fit]):
             )
         return calibration
 
-    def _centers_and_law(
+    def _validation(self, what: str) -> Validation:
+        validation = self._fit.validation
+        if validation is None:
+            raise Unavailable(
+                f"{what} needs held-out rows, but this fit did not resample. Refit "
+                "with a `cv`."
+            )
+        return validation
+
+    def _centers_and_spread(
         self, X: ArrayLike, method: str
-    ) -> tuple[Array, Calibration | PredictiveLaw]:
-        """The predictions, and what sets the widths about them."""
+    ) -> tuple[Array, Array, Calibration | PredictiveLaw]:
+        """The predictions, each row's scale, and what sets the widths at scale 1."""
         check_choice("method", method, ("calibrated", "plugin"))
         fit = self._fit
         data = self._read(X)
-        if method == "calibrated":
-            return np.asarray(fit.map.predict(data)), self._calibration
-        self._require_single('method="plugin"')
-        law = fit.error_model.predictive_law(data, fit.map)
-        return law.centers, law
+        if method == "plugin":
+            self._require_single('method="plugin"')
+            assert fit.error_model is not None
+            law = fit.error_model.predictive_law(data, fit.map)
+            return law.centers, np.ones(data.n_rows), law
+        centers = fit.predict(data)
+        return centers, fit.scales(data, centers), self._calibration
+
+    def _require_linear(self, what: str) -> None:
+        if self._fit.map.kernels:
+            raise Unavailable(
+                f"A fit with kernel members is not a linear map, so it has no {what}. "
+                "Refit with nonlinear=False."
+            )
 
     def _require_single(self, what: str) -> None:
-        if len(self._fit.members) > 1:
-            raise NeedsSingleModel(
+        if len(self._fit.members) > 1 or self._fit.error_model is None:
+            raise Unavailable(
                 f"{what} needs a single model, but this fit is a blend. Refit with one "
                 "estimator, such as the heaviest one, `components_[0][1]`."
             )
@@ -275,5 +326,5 @@ class Regressor(RegressorMixin, Estimator[Fit]):
         return values[0] if self._responses.is_vector else values
 
 
-class NeedsSingleModel(ValueError, AttributeError):
-    """A blend lacks this method or attribute, so `hasattr` must give False."""
+class Unavailable(ValueError, AttributeError):
+    """This fit lacks a method or attribute, so `hasattr` must give False."""

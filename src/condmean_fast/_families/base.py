@@ -17,7 +17,7 @@ from .._lazy import lazy
 from .._linalg.operator import Operators
 from .._linalg.structure import Structure
 from .._typing import Array
-from .linear_map import LinearMap
+from .fitted_map import FittedMap, KernelTerm
 from .predictive import PredictiveLaw
 
 Params = dict[str, Any]
@@ -31,7 +31,7 @@ class ErrorModel(ABC):
     def residual(self) -> Structure:
         """The covariance of the responses given the covariates."""
 
-    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+    def predictive_law(self, data: Dataset, fitted: FittedMap) -> PredictiveLaw:
         """The law of the responses of new rows, about their predictions."""
         return PredictiveLaw(np.asarray(fitted.predict(data)), self.residual)
 
@@ -57,6 +57,7 @@ class Predictor(NamedTuple):
     operator: Operators
     # A search by squared error never asks for this.
     error_model: Callable[[], ErrorModel]
+    kernel: KernelTerm | None = None  # predicts in place of the operator
 
     @classmethod
     def gaussian(cls, operator: Operators, residual: Callable[[], Structure]) -> Self:
@@ -69,18 +70,49 @@ class Predictor(NamedTuple):
 
 
 class ClosedForm(ABC):
-    """A family on one dataset, solved for all its folds at once."""
+    """A family on one dataset, solved so that no fold has to be refitted."""
+
+    moments: Moments  # of all the rows, with at least their means and variances
 
     @abstractmethod
-    def held_out(self, index: int, measures: set[str]) -> dict[str, Array] | None:
-        """One grid point's "residuals" and other measures, for `Folds.rows`.
+    def residuals(self, indices: Sequence[int], folds: Folds) -> Iterator[Array]:
+        """The held-out residuals of `folds.rows`, a few rows at a time.
 
-        None means that this grid point has to be refitted in each fold.
+        Each part has shape (some rows, grid points, q).
         """
 
     @abstractmethod
     def predictor(self, index: int) -> Predictor:
         """One grid point's fit to all the rows."""
+
+    def promising(self, loss_weights: Array) -> Array | None:
+        """The grid points that can win, if a cheap criterion rules some out."""
+        return None
+
+    @property
+    def complements(self) -> Array | None:
+        """One less each row's leverage, if the fit is a projection."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut(ClosedForm):
+    """The closed form of a family with one grid point, for folds of one row."""
+
+    moments: Moments
+    fitted: Predictor
+    errors: Array  # (n, q)
+    known_complements: Array | None = None
+
+    @property
+    def complements(self) -> Array | None:
+        return self.known_complements
+
+    def residuals(self, indices: Sequence[int], folds: Folds) -> Iterator[Array]:
+        yield self.errors[folds.rows, None]
+
+    def predictor(self, index: int) -> Predictor:
+        return self.fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +152,28 @@ class Family(Gridded):
         return next(self.at([index]).path(moments))
 
     def closed_form(
-        self, data: Dataset, moments: Moments, folds: Folds
+        self, data: Dataset, center: bool, folds: Folds | None
     ) -> ClosedForm | None:
-        """The held-out results without refits, if the family has a way to them."""
+        """A way to the residuals of these folds, or to a fit without any, if it has
+        one.
+        """
         return None
+
+    def prefers_sample(self, data: Dataset) -> bool:
+        """Whether the whole grid is too costly to try on all these rows."""
+        return False
+
+    def merges(self, data: Dataset) -> bool:
+        """Whether it can be fitted to these rows without gathering them."""
+        return True
+
+    def on_more_rows(self, losses: Array, factor: float) -> Self:
+        """At the best grid point for `factor` times the rows that had these losses."""
+        return self.at([int(losses.argmin())])
+
+    def tuning_columns(self, data: Dataset) -> Dataset:
+        """Enough of the columns to tell the good grid points from the bad."""
+        return data
 
     @property
     def window(self) -> float:
@@ -135,11 +185,13 @@ class Family(Gridded):
         """Whether the residual covariance is a good shape for calibrated regions."""
         return False
 
-    def leave_one_out_cost(self, data: Dataset) -> float:
-        """How many band entries leave-one-out would work through."""
-        if self.joint_needs.is_dense:
-            return math.inf
+    def fold_cost(self, data: Dataset) -> float:
+        """How many band entries one fold works through, or the like of that."""
         p = data.window(self.window).n_columns
         # Whatever the width, a variable costs as much as eight lags.
-        lags = sum(min(self.needs(params).lags, p) + 8 for params in self.grid)
-        return data.n_rows * p * lags
+        return p * sum(min(self.needs(params).lags, p) + 8 for params in self.grid)
+
+    def leave_one_out_cost(self, data: Dataset) -> float:
+        if self.joint_needs.is_dense:
+            return math.inf
+        return data.n_rows * self.fold_cost(data)

@@ -1,5 +1,6 @@
 """Families of covariances, and the regression that conditions one on the covariates."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,11 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.dataset import Dataset
 from .._data.moments import Moments, Needs, SampleCovariance
 from .._linalg.operator import Operators
 from .._linalg.structure import Conditional, Structure
 from .._typing import Array
 from .base import Family, GaussianErrors, Gridded, Params, Predictor
+
+# A band is tuned on this many columns, in a few runs spread over all of them.
+_TUNING_COLUMNS = 2048
+_TUNING_RUNS = 8
 
 
 class Regularised(NamedTuple):
@@ -35,6 +41,11 @@ class CovarianceFamily(Gridded):
         Neighbouring points share their work through local variables.
         """
 
+    @property
+    def window(self) -> float:
+        """How many of the variables before a boundary affect those after it."""
+        return math.inf
+
     def covariances(self, moments: Moments) -> Iterator[Regularised]:
         """The path in the data's units."""
         sample = moments.covariance(self.standardize)
@@ -46,10 +57,7 @@ class CovarianceFamily(Gridded):
 
 @dataclass(frozen=True, eq=False)
 class Conditioning(Family):
-    """Regularise the covariance of all the variables, and condition on the covariates.
-
-    If every variable is a response, the residual covariance is the covariance itself.
-    """
+    """Regularise the covariance of all the variables, and condition on X."""
 
     covariance: CovarianceFamily
 
@@ -61,19 +69,53 @@ class Conditioning(Family):
     def shapes_regions(self) -> bool:
         return True
 
+    @property
+    def window(self) -> float:
+        return replace(self.covariance, grid=self.grid).window
+
+    def tuning_columns(self, data: Dataset) -> Dataset:
+        return data if self.joint_needs.is_dense else data.window(_tuning_size(self))
+
     def needs(self, params: Params) -> Needs:
         return self.covariance.needs(params)
 
     def path(self, moments: Moments) -> Iterator[Predictor]:
-        m, p = moments.mean.shape
-        p0 = p - self.n_responses
-        covariances = replace(self.covariance, grid=self.grid).covariances(moments)
-        for structure, _ in covariances:
-            if p0:
-                yield as_predictor(structure.condition(p0), moments)
-            else:
-                model = partial(GaussianErrors, structure)
-                yield Predictor(Operators.zero(m, p), model)
+        p0 = moments.mean.shape[1] - self.n_responses
+        for structure, _ in replace(self.covariance, grid=self.grid).covariances(
+            moments
+        ):
+            yield as_predictor(structure.condition(p0), moments)
+
+
+@dataclass(frozen=True, eq=False)
+class Density(Family):
+    """A covariance on its own: the law of all the variables, given nothing."""
+
+    covariance: CovarianceFamily
+
+    def needs(self, params: Params) -> Needs:
+        return self.covariance.needs(params)
+
+    def path(self, moments: Moments) -> Iterator[Predictor]:
+        nothing = Operators.zero(*moments.mean.shape)
+        for structure, _ in replace(self.covariance, grid=self.grid).covariances(
+            moments
+        ):
+            yield Predictor(nothing, partial(GaussianErrors, structure))
+
+    def tuning_columns(self, data: Dataset) -> Dataset:
+        size = _tuning_size(self)
+        if self.joint_needs.is_dense or data.n_columns < 2 * size or not data.in_memory:
+            return data
+        data.moments(Needs(), center=True)  # so that a bad value's own place is named
+        # The few pairs that the joins make neighbours are mere noise to every model.
+        length = size // _TUNING_RUNS
+        starts = np.linspace(0, data.n_columns - length, _TUNING_RUNS).astype(int)
+        return replace(data, X=data.X[:, (starts[:, None] + np.arange(length)).ravel()])
+
+
+def _tuning_size(family: Family) -> int:
+    return max(_TUNING_COLUMNS, 32 * family.joint_needs.lags)
 
 
 def unshifted_scale(scale: Array, shift: Array | float) -> Array:

@@ -3,6 +3,7 @@
 A number is fixed, a list is searched, and "auto" suits the data.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -156,3 +157,9 @@ def ridges(unit: float, highest: int, lowest: int, per_decade: int = 1) -> list[
     """Multiples of `unit` between two powers of ten."""
     count = (highest - lowest) * per_decade + 1
     return multiples(unit, np.logspace(highest, lowest, count))
+
+
+def ridge_path(unit: float, p: int) -> list[float]:
+    """From about the largest eigenvalue, p units, to where rounding begins."""
+    highest = max(math.floor(math.log10(p)), 1)
+    return ridges(unit, highest + 1, highest + 1) + ridges(unit, highest, -7, 2)

@@ -13,8 +13,8 @@ from .._lazy import lazy
 from .._linalg.operator import Operators
 from .._typing import Array
 from .base import Family, GaussianErrors, Params, Predictor
+from .fitted_map import FittedMap
 from .least_squares import Design
-from .linear_map import LinearMap
 from .predictive import PredictiveLaw, band_total, covariances_over_draws
 
 # From covariates (n, p0), responses (n, q), falling penalties (steps, q) on
@@ -105,7 +105,7 @@ class BootstrapErrors(GaussianErrors):
             refit[:, 0] = mean[p0:] - refit[:, 1:] @ mean[:p0]
         return Operators(q, refits)
 
-    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+    def predictive_law(self, data: Dataset, fitted: FittedMap) -> PredictiveLaw:
         centers = np.asarray(fitted.predict(data))
         refits = self._refits
         mean = Operators(refits.n_outputs, refits.corner.mean(axis=0, keepdims=True))

@@ -16,8 +16,16 @@ from .._linalg.operator import Operators
 from .._linalg.ridge import Ridges
 from .._linalg.structure import Scaled, Structure
 from .._typing import Array
-from .base import ClosedForm, ErrorModel, Family, GaussianErrors, Params, Predictor
-from .linear_map import LinearMap
+from .base import (
+    ClosedForm,
+    ErrorModel,
+    Family,
+    GaussianErrors,
+    LeaveOneOut,
+    Params,
+    Predictor,
+)
+from .fitted_map import FittedMap
 from .predictive import PredictiveLaw
 
 
@@ -115,7 +123,7 @@ class HotellingErrors(GaussianErrors):
     least_leverage: Array  # (m,)
     degrees: Array  # (m,), of the residuals
 
-    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+    def predictive_law(self, data: Dataset, fitted: FittedMap) -> PredictiveLaw:
         centers = np.asarray(fitted.predict(data))
         q = centers.shape[1]
         degrees = self.degrees.item()
@@ -125,7 +133,7 @@ class HotellingErrors(GaussianErrors):
                 "rows. Pass more rows, or use method='calibrated'."
             )
         rotation = Operators(self.basis.shape[1], self.basis)
-        to_scores = LinearMap(rotation, -self.basis[0] @ self.mean[0])
+        to_scores = FittedMap(rotation, -self.basis[0] @ self.mean[0])
         scores = np.asarray(to_scores.predict(data))
         leverage = self.least_leverage + np.einsum("nr,nr->n", scores, scores)
         return PredictiveLaw(centers, self.covariance, 1 + leverage, degrees)
@@ -146,12 +154,23 @@ class OrdinaryLeastSquares(Family):
         yield _least_squares(projection, moments)
 
     def closed_form(
-        self, data: Dataset, moments: Moments, folds: Folds
+        self, data: Dataset, center: bool, folds: Folds | None
     ) -> ClosedForm | None:
-        if not folds.leaves_one_out:
+        """Leaving a row out divides its residual by one less its leverage."""
+        if folds is None or not folds.leaves_one_out:
             return None
+        n = data.n_rows
+        moments = data.gather(self.joint_needs, center)
         projection = Projection.of(Design.of(moments, self.n_responses))
-        return _LeaveOneOut(projection, moments, folds)
+        orthonormal = projection.design.covariates[0] @ projection.basis[0].T
+        complements = 1 - center / n - np.einsum("nr,nr->n", orthonormal, orthonormal)
+        if complements.min() < 1e-8 or n - center - projection.rank[0] < 2:
+            return None
+        errors = projection.design.responses[0] - orthonormal @ projection.scores[0]
+        errors *= (np.sqrt(n) / complements)[:, None]
+        return LeaveOneOut(
+            moments, _least_squares(projection, moments), errors, complements
+        )
 
 
 def _least_squares(projection: Projection, moments: Moments) -> Predictor:
@@ -172,31 +191,6 @@ def _least_squares(projection: Projection, moments: Moments) -> Predictor:
         )
 
     return Predictor(operator, error_model)
-
-
-@dataclass(frozen=True, eq=False)
-class _LeaveOneOut(ClosedForm):
-    """Leaving a row out divides its residual by one less its leverage."""
-
-    projection: Projection
-    moments: Moments
-    folds: Folds
-
-    def held_out(self, index: int, measures: set[str]) -> dict[str, Array] | None:
-        projection = self.projection
-        n = self.folds.n_rows
-        orthonormal = projection.design.covariates[0] @ projection.basis[0].T
-        leverage = np.einsum("nr,nr->n", orthonormal, orthonormal)
-        complement = 1 - self.moments.centered / n - leverage
-        degrees = n - self.moments.centered - projection.rank[0]
-        if complement.min() < 1e-8 or degrees < 2:
-            return None
-        errors = projection.design.responses[0] - orthonormal @ projection.scores[0]
-        errors *= (np.sqrt(n) / complement)[:, None]
-        return {"residuals": errors[self.folds.rows]}
-
-    def predictor(self, index: int) -> Predictor:
-        return _least_squares(self.projection, self.moments)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,10 @@ class PrecisionBanding(CovarianceFamily):
     This is the estimator of Bickel and Levina.
     """
 
+    @property
+    def window(self) -> float:
+        return self.joint_needs.lags
+
     def needs(self, params: Params) -> Needs:
         return Needs(params["k"])
 

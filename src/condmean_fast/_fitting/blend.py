@@ -5,24 +5,36 @@ from scipy.optimize import nnls
 
 from .._typing import Array
 
-# The objective also holds this many rows' worth of each candidate's own error. With few
-# rows, that averages near-ties.
-_SMOOTHING_ROWS = 8
+# The objective also holds this many observations' worth of each candidate's own error.
+# With few observations, that averages near-ties.
+_SMOOTHING = 8
 
 
-def blend_weights(gram: Array, n_rows: int) -> Array:
-    """The weights that minimise the blend's error, from its members' Gram matrix.
+def effective_count(losses: Array) -> float:
+    """How many independent errors these rows' losses are worth.
+
+    A sum of d squared normal errors has a variance of 2 mean² / d.
+    """
+    variance = losses.var()
+    per_row = 2 * losses.mean() ** 2 / variance if variance > 0 else 1
+    return len(losses) * float(np.clip(per_row, 1, 1e4))
+
+
+def blend_weights(grams: Array, n_observations: float) -> Array:
+    """The weights (m, c) that minimise a blend's error, for a stack of Gram matrices.
 
     They are at least 0, and sum to 1.
     """
-    errors = gram.diagonal()
-    if not errors.min() > 0:
-        return np.eye(len(gram))[errors.argmin()]
-    loaded = (gram + _SMOOTHING_ROWS / n_rows * np.diag(errors)) / errors.min()
+    m, c, _ = grams.shape
+    errors = grams.diagonal(axis1=1, axis2=2)
+    least = errors.min(axis=1)[:, None, None]
+    if not least.all():
+        return np.eye(c)[errors.argmin(axis=1)]
+    loaded = grams * (1 + _SMOOTHING / n_observations * np.eye(c)) / least
     # Least squares pulls the sum of the weights towards 1; rescaling the solution then
     # solves the constrained problem.
-    design = np.vstack([np.linalg.cholesky(loaded).T, np.ones(len(gram))])
-    target = np.eye(len(design))[-1]
-    weights = nnls(design, target, maxiter=30 * len(gram))[0]
-    weights[weights < 1e-3 * weights.max()] = 0
-    return weights / weights.sum()
+    designs = np.concatenate([np.linalg.cholesky(loaded).mT, np.ones((m, 1, c))], 1)
+    target = np.eye(c + 1)[-1]
+    weights = np.array([nnls(design, target, maxiter=30 * c)[0] for design in designs])
+    weights[weights < 1e-3 * weights.max(axis=1, keepdims=True)] = 0
+    return weights / weights.sum(axis=1, keepdims=True)

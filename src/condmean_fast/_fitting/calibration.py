@@ -11,6 +11,7 @@ from .._lazy import lazy
 from .._linalg.dense import reciprocal
 from .._linalg.structure import Structure
 from .._typing import Array
+from .outliers import shrinkage
 from .region import widths
 from .residual_shape import root_mean_square, shape_of
 
@@ -19,7 +20,7 @@ from .residual_shape import root_mean_square, shape_of
 class Calibration(ABC):
     """Residuals whose quantiles set the size of intervals and regions."""
 
-    residuals: Array  # (n, q)
+    residuals: Array  # (n, q), each over its row's scale
 
     @abstractmethod
     def _position(self, position: float) -> float:
@@ -30,10 +31,19 @@ class Calibration(ABC):
         """The regions' shape, and each residual's distance under one without it."""
 
     @abstractmethod
-    def _standardised(
+    def _band_scores(
         self, sizes: Array, contrasts: Array | None
     ) -> tuple[Array, Array]:
-        """The scale of each column of absolute residuals, and the sizes over it."""
+        """Each column's scale, and each row's largest absolute residual over it."""
+
+    @abstractmethod
+    def _tamed_residuals(self) -> Array:
+        """The residuals, with any wild row's cut down to size."""
+
+    @lazy
+    def deviations(self) -> Array:
+        """The root mean square error of each response, (q,)."""
+        return root_mean_square(self._tamed_residuals())
 
     def ellipsoid(self, level: float) -> tuple[Structure, float]:
         """The shape and the squared radius."""
@@ -72,8 +82,8 @@ class Calibration(ABC):
 
     def _maxima(self, contrasts: Array | None) -> tuple[Array, Array]:
         sizes = np.abs(combined(self.residuals, contrasts))
-        scale, standardised = self._standardised(sizes, contrasts)
-        return scale, np.sort(standardised.max(axis=1))
+        scale, scores = self._band_scores(sizes, contrasts)
+        return scale, np.sort(scores)
 
     def _quantile(self, ordered: Array, level: float) -> Array:
         """Of scores that are sorted along their last axis."""
@@ -97,56 +107,111 @@ class Calibration(ABC):
 class CrossValidated(Calibration):
     """Residuals from cross-validation, which give the shapes too."""
 
-    leverage_odds: float = 0.0  # h / (1 - h), for the model's mean leverage h
+    row_weights: Array  # below 1 for a wild row, which must not distort the shapes
+    scales: Array  # what each row's residuals were divided by
+    complements: Array | None  # for least squares, one less each row's leverage
+    exceptions: Array  # rows that alone keep some response from being constant
+    leverage_odds: float  # h / (1 - h), for the model's mean leverage h
     # The model's own residual covariance, and the distances under each fold's.
-    shape: Structure | None = None
-    distances: Array | None = None
+    shape: Structure | None
+    distances: Array | None
+
+    def scale(self, contrasts: Array | None) -> Array:
+        """Of each response or contrast."""
+        rows = self.residuals * (self._shape_weights * self._shares)[:, None]
+        return root_mean_square(combined(rows, contrasts)) / np.sqrt(
+            self._shares.mean()
+        )
+
+    @property
+    def _shares(self) -> Array:
+        """Each row's share of the degrees of freedom."""
+        return (
+            np.ones(len(self.scales)) if self.complements is None else self.complements
+        )
+
+    @property
+    def _shape_weights(self) -> Array:
+        """The formulas for least squares hold only for its own, unscaled residuals."""
+        return self.row_weights * (1 if self.complements is None else self.scales)
+
+    def _tamed_residuals(self) -> Array:
+        return self.residuals * self.row_weights[:, None]
 
     def _position(self, position: float) -> float:
         return position
 
     def _shape_and_distances(self) -> tuple[Structure, Array]:
-        if (
-            self.shape is None
-            or self.distances is None
-            or np.isinf(self.distances).any()
-        ):
-            return shape_of(self.residuals, self.leverage_odds)
-        return self.shape, self.distances
+        shape = self.shape
+        distances = self.distances
+        if shape is None or distances is None or np.isinf(distances).any():
+            weights = self._shape_weights
+            rows = self.residuals * weights[:, None]
+            shape, distances = shape_of(rows, self.leverage_odds, self.complements)
+            distances = distances / weights**2
+        return shape, self._with_exceptions(distances, shape.constant is not None)
 
-    def _standardised(
+    def _band_scores(
         self, sizes: Array, contrasts: Array | None
     ) -> tuple[Array, Array]:
-        n = len(sizes)
-        scale = root_mean_square(sizes)
+        n = self._shares.sum()
+        scale = self.scale(contrasts)
         ratios = sizes * reciprocal(scale)
         # Each size is taken over the scale of the other rows.
-        return scale, ratios * np.sqrt((n - 1) / np.maximum(n - ratios**2, 1e-12))
+        others = n - (self._shares * self._shape_weights**2)[:, None] * ratios**2
+        scores = (ratios * np.sqrt((n - 1) / np.maximum(others, 1e-12))).max(axis=1)
+        return scale, self._with_exceptions(scores, not scale.all())
+
+    def _with_exceptions(self, scores: Array, has_constant: bool) -> Array:
+        """A new row misses any finite region if it moves a constant response.
+
+        The exceptions tell how often that happens, since each would have done so.
+        """
+        return np.where(self.exceptions, np.inf, scores) if has_constant else scores
 
 
 @dataclass(frozen=True, eq=False)
 class SplitConformal(Calibration):
     """Fresh residuals, which set only the quantiles."""
 
-    fitted: CrossValidated | None  # gives the shapes, if the fit resampled
-    covariance: Structure  # gives them otherwise
+    # The shapes come from the fit's own residuals or, without any, from its model.
+    reference: CrossValidated | Structure
+    is_scaled: bool  # False for residuals that came without their rows
+
+    def _tamed_residuals(self) -> Array:
+        losses = self.residuals**2 @ reciprocal(self._scale(None) ** 2)
+        return self.residuals * shrinkage(losses)[:, None]
 
     def _position(self, position: float) -> float:
         return math.ceil(position)
 
     def _shape_and_distances(self) -> tuple[Structure, Array]:
-        shape = self.covariance if self.fitted is None else self.fitted._ellipsoid[0]
+        shape = self.reference
+        if isinstance(shape, CrossValidated):
+            shape = shape._ellipsoid[0]
         return shape, shape.strict_mahalanobis(self.residuals.T[None])[0]
 
-    def _standardised(
+    def _band_scores(
         self, sizes: Array, contrasts: Array | None
     ) -> tuple[Array, Array]:
-        if self.fitted is None:
-            scale = standard_deviations(self.covariance, contrasts)[0]
-        else:
-            scale = root_mean_square(combined(self.fitted.residuals, contrasts))
+        scale = self._scale(contrasts)
         is_off = (scale == 0) & (sizes > 0)
-        return scale, np.where(is_off, np.inf, sizes * reciprocal(scale))
+        return scale, np.where(is_off, np.inf, sizes * reciprocal(scale)).max(axis=1)
+
+    def _scale(self, contrasts: Array | None) -> Array:
+        if isinstance(self.reference, CrossValidated):
+            return self.reference.scale(contrasts)
+        return standard_deviations(self.reference, contrasts)[0]
+
+
+def lone_exceptions(responses: Array) -> Array:
+    """Which rows differ from all the others in a response where those agree."""
+    first, second, third = responses[np.arange(3) % len(responses)]
+    # If all rows but one agree, so do two of the first three.
+    usual = np.where(first == second, first, third)
+    could_be = (first == second) | (first == third) | (second == third)
+    differs = responses[:, could_be] != usual[could_be]
+    return differs[:, differs.sum(axis=0) == 1].any(axis=1)
 
 
 def combined(values: Array, contrasts: Array | None) -> Array:

@@ -1,20 +1,21 @@
 """Fitting a covariance, which maximises the held-out log density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._data.dataset import Dataset
 from .._data.moments import Moments
-from .._families.covariance import Conditioning, CovarianceFamily
+from .._families.covariance import CovarianceFamily, Density
 from .._lazy import lazy
 from .._linalg.public_matrix import StructuredMatrix, publish
 from .._linalg.structure import Structure
 from .._typing import Array, ArrayLike
 from .._validation import TooFewRows, check_row_count, is_auto
-from .cross_validation import Trial
-from .plan import Entry, Plan, Seen, Tuning, Unfinished, add_chunk
-from .regression import mergeable
+from .candidates import try_candidates
+from .outliers import capped_densities
+from .plan import Entry, Plan, Seen, Tuning, Unfinished, add_chunk, mergeable
+from .racing import prepare_trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,24 +40,37 @@ def fit_covariance(
     *,
     center: bool,
     cv: object,
+    is_automatic: bool,
     progress: bool,
 ) -> CovarianceFit:
     """Tune the family on held-out rows, and fit the best grid point to all."""
     check_row_count("Z", data.n_rows, 2, "a covariance")
-    density = Conditioning.of(family, data.n_columns)
-    plan = Plan([Entry(density, {})], center, cv)
+    density = Density(family.grid, data.n_columns, family)
+    entry = Entry(density, {}, is_automatic=is_automatic)
+    plan = Plan([entry], center, cv, "loglik", progress=progress)
     if cv is False or (is_auto(cv) and len(family.grid) == 1):
         plan.require_fixed()
-        moments = data.gather(family.joint_needs, center)
         tuning = Tuning(family.grid)
     else:
-        folds, cv = plan.make_folds(data, groups)
-        trial = Trial.of(density, data, center, folds, progress)
-        results = trial.held_out(range(len(family.grid)), {"log_density"})
-        scores = np.array([result["log_density"].mean() for result in results])
-        moments = trial.moments
-        tuning = Tuning(family.grid, int(scores.argmax()), cv, scores)
+        tuning = _tune(plan, data, groups)
+    family = replace(family, grid=[tuning.candidates[tuning.best]])
+    moments = data.gather(family.joint_needs, center)
     return _fit_best(family, Seen.of(data, mergeable(plan, moments)), tuning, moments)
+
+
+def _tune(plan: Plan, data: Dataset, groups: ArrayLike) -> Tuning:
+    folds, cv = plan.make_folds(data, groups)
+    (entry,) = plan.entries
+    # A band's log density is a sum over the columns, which some of them can estimate.
+    columns = entry.family.tuning_columns(data) if entry.is_automatic else data
+    entry = entry._replace(family=replace(entry.family, n_responses=columns.n_columns))
+    plan, trials = prepare_trials(replace(plan, entries=[entry]), columns, folds)
+    candidates = try_candidates(trials, {"log_density"}, plan)
+    densities = capped_densities(candidates.stacked("log_density"))
+    scores = candidates.among_all(
+        densities.mean(axis=0) * data.n_columns / columns.n_columns
+    )
+    return Tuning(plan.candidates, int(scores.argmax()), cv, scores)
 
 
 def extend_covariance(
@@ -75,7 +89,7 @@ def extend_covariance(
 def _fit_best(
     family: CovarianceFamily, seen: Seen, tuning: Tuning, moments: Moments
 ) -> CovarianceFit:
-    structure, shift = next(family.at([tuning.best]).covariances(moments))
+    structure, shift = next(family.covariances(moments))
     location = moments.mean[0].copy()
     return CovarianceFit(
         seen, tuning, location, structure, np.asarray(shift, float).item()

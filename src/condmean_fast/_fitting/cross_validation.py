@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from .._data.dataset import Dataset
 from .._data.folds import FoldBatch, Folds
 from .._data.moments import Moments, Needs
 from .._families.base import ClosedForm, Family, Predictor
+from .._lazy import lazy
 from .._linalg.dense import center_rows, reciprocal
 from .._memory import require_floats
 from .._parallel import (
@@ -24,14 +24,18 @@ from .._parallel import (
     without_blas_threads,
 )
 from .._typing import Array
+from .._validation import TooFewRows
+from .plan import Plan
 
 # One grid point's measures by name, with an entry for each of `Folds.rows`:
 #   "residuals"    the errors of the predictions, (rows, q)
-#   "loss"         their mean square, relative to each response's variance
+#   "loss"         their mean square, over each response's variance unless "mse"
 #   "log_density"  their log density under the fold's residual covariance
 #   "distances"    their squared Mahalanobis distance under it
-#   "misfits"      what an inverse regression leaves of the features
 Results = dict[str, Array]
+
+# What a candidate may raise on rows that others can fit.
+FIT_FAILURES = (np.linalg.LinAlgError, TooFewRows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,46 +47,84 @@ class Trial:
     moments: Moments  # of all the rows
     folds: Folds
     closed_form: ClosedForm | None
+    scoring: str
     progress: bool
+    # The grid points that a race has left, if a closed form holds the others too.
+    points: Array | None = None
 
     @classmethod
-    def of(
-        cls, family: Family, data: Dataset, center: bool, folds: Folds, progress: bool
-    ) -> "Trial":
+    def of(cls, family: Family, data: Dataset, folds: Folds, plan: Plan) -> "Trial":
         data = data.window(family.window)
-        _require_memory(family.joint_needs, data, folds)
-        moments = data.gather(family.joint_needs, center)
         closed_form = None
-        if data.in_memory:
-            closed_form = family.closed_form(data, moments, folds)
-        return cls(family, data, moments, folds, closed_form, progress)
+        if plan.scoring != "loglik":
+            closed_form = family.closed_form(data, plan.center, folds)
+        if closed_form is None:
+            _require_memory(family.joint_needs, data, folds)
+            moments = data.gather(family.joint_needs, plan.center)
+        else:
+            moments = closed_form.moments
+        return cls(
+            family, data, moments, folds, closed_form, plan.scoring, plan.progress
+        )
 
     @property
+    def candidates(self) -> Family:
+        """The family at the grid points that indices refer to."""
+        return self.family if self.points is None else self.family.at(self.points)
+
+    @lazy
     def loss_weights(self) -> Array:
         """They turn a row's squared errors into its loss."""
         variance = self.moments.variance(last=self.family.n_responses)[0]
+        if self.scoring == "mse":
+            return np.full(len(variance), 1 / len(variance))
         return reciprocal(variance) / max(np.count_nonzero(variance), 1)
+
+    @property
+    def shapes_regions(self) -> bool:
+        """Whether the folds' residual covariances are known, and suit regions."""
+        return self.family.shapes_regions and self.closed_form is None
+
+    def try_all(self, measures: set[str]) -> list[Results | Exception]:
+        """Each grid point's measures, or else why some fold cannot fit it."""
+        indices = range(len(self.candidates.grid))
+        try:
+            return list(self.held_out(indices, measures))
+        except FIT_FAILURES:
+            return [self._try_one(index, measures) for index in indices]
+
+    def _try_one(self, index: int, measures: set[str]) -> Results | Exception:
+        try:
+            return self.held_out([index], measures)[0]
+        except FIT_FAILURES as error:
+            return error
 
     def predictor(self, index: int) -> Predictor:
         """One grid point, fitted to all the rows."""
         if self.closed_form is not None:
-            return self.closed_form.predictor(index)
+            return self.closed_form.predictor(*self.in_grid([index]))
         return self.family.fit(self.moments, index)
 
     def held_out(self, indices: Sequence[int], measures: set[str]) -> list[Results]:
         """The measures of some grid points."""
-        solved = [self._in_closed_form(index, measures) for index in indices]
-        rest = [i for i, found in zip(indices, solved, strict=True) if found is None]
-        refitted = iter(self._by_refitting(rest, measures) if rest else [])
-        return [found or next(refitted) for found in solved]
+        if self.closed_form is None:
+            return self._by_refitting(list(indices), measures)
+        parts = []
+        solved = self.closed_form.residuals(self.in_grid(indices), self.folds)
+        for residuals in interruptible(solved):
+            found = {"residuals": residuals}
+            if "loss" in measures:
+                found["loss"] = np.einsum(
+                    "ncq,ncq,q->nc", residuals, residuals, self.loss_weights
+                )
+            parts.append({name: found[name] for name in measures})
+        (joined,) = _joined([[part] for part in parts], axis=0)
+        return [
+            {name: joined[name][:, i] for name in measures} for i in range(len(indices))
+        ]
 
-    def _in_closed_form(self, index: int, measures: set[str]) -> Results | None:
-        found = self.closed_form and self.closed_form.held_out(index, measures)
-        if not found:
-            return None
-        if "loss" in measures:
-            found = found | {"loss": found["residuals"] ** 2 @ self.loss_weights}
-        return {name: found[name] for name in measures}
+    def in_grid(self, indices: Sequence[int]) -> Sequence[int]:
+        return indices if self.points is None else self.points[list(indices)].tolist()
 
     def _by_refitting(self, indices: list[int], measures: set[str]) -> list[Results]:
         data = self.data
@@ -170,11 +212,6 @@ def _measure(
         result = {"residuals": errors.mT}
         if "loss" in measures:
             result["loss"] = loss_weights @ errors**2
-        if "misfits" in measures:
-            model: Any = predictor.error_model()
-            features = columns[:, : -errors.shape[1]]
-            squares = model.noise.mahalanobis(features)
-            result["misfits"] = model.misfit(model.forward.weights @ features, squares)
         if measures & {"log_density", "distances"}:
             residual = predictor.error_model().residual
         if "log_density" in measures:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._linalg.dense import reciprocal, whitening
 from .._typing import Array
+from .outliers import shrinkage
 
 
 class Debiasing(NamedTuple):
@@ -14,43 +15,83 @@ class Debiasing(NamedTuple):
     gain: Array
     offset: Array
     residuals: Array  # of this regression, leaving each row out
-    helps: bool
 
 
 def debias(
-    responses: Array, residuals: Array, variance: Array, fit_intercept: bool
+    responses: Array, residuals: Array, weights: Array, center: bool, always: bool
 ) -> Debiasing | None:
     """From centred responses and held-out residuals (n, q).
 
-    The result is None if some row alone decides part of the regression.
+    `weights` turn a row's squared errors into its loss. Unless the full regression is
+    `always` wanted, the result is the best of that, one common gain and no change,
+    which is None. It is also None if some row alone would decide part of the
+    regression.
     """
-    n, q = responses.shape
-    both = np.concatenate([responses - residuals, responses], axis=1)
-    means = np.ones(n) @ both * (fit_intercept / n)
+    # One faulty row's wild prediction would otherwise flatten every slope.
+    is_sound = shrinkage(residuals**2 @ weights) == 1
+    predictions = responses - residuals
+    full = _full_gain(responses, predictions, center, is_sound, always)
+    if always:
+        return full
+
+    def loss(errors: Array) -> float:
+        return float(is_sound @ errors**2 @ weights)
+
+    options = [full, _common_gain(responses, predictions, weights, is_sound)]
+    best = min(filter(None, options), key=lambda option: loss(option.residuals))
+    # An improvement of less than two rows' worth is mostly luck.
+    helps = loss(best.residuals) < loss(residuals) * (1 - 2 / len(residuals))
+    return best if helps else None
+
+
+def _full_gain(
+    responses: Array,
+    predictions: Array,
+    center: bool,
+    is_sound: Array,
+    may_reverse: bool,
+) -> Debiasing | None:
+    """Regress each response on all the predictions."""
+    q = responses.shape[1]
+    n = np.count_nonzero(is_sound)
+    both = np.concatenate([predictions, responses], axis=1)
+    means = is_sound @ both * (center / n)
     both -= means
     predicted = both[:, :q]
-    observed = both[:, q:]
-    products = predicted.T @ both
+    products = (predicted.T * is_sound) @ both
 
     # A prediction that barely varies beside its response has only rounding to offer.
     squares = products.diagonal()
-    squares = squares * (squares > 1e-24 * n * variance) * (variance > 0)
+    totals = np.einsum("nq,nq->q", responses, responses)
+    squares = squares * (squares > 1e-24 * totals) * (totals > 0)
     factors = whitening(products[None, :, :q], squares[None])
     rank = int(factors.rank[0])
-    root = factors.root[0, :, :rank]
     whitener = factors.whitener[0, :rank]
 
     white = whitener @ predicted.T
-    leverage = fit_intercept / n + np.einsum("rn,rn->n", white, white)
+    leverage = (center / n + np.einsum("rn,rn->n", white, white)) * is_sound
     if leverage.max() > 1 - 1e-8:
         return None
     projected = whitener @ products[:, q:]
     gain = projected.T @ whitener
-    held_out = (observed - white.T @ projected) / (1 - leverage)[:, None]
-
-    change = np.einsum("nq,nq->q", held_out - residuals, held_out + residuals)
     # Predictions without signal lean away from their own fold, and a regression that
     # reverses them exploits only that.
-    reverses = (np.linalg.eigvals(whitener @ gain @ root).real <= 0).any()
-    helps = bool(change @ reciprocal(variance) < 0 and not reverses)
-    return Debiasing(gain, means[q:] - gain @ means[:q], held_out, helps)
+    slopes = np.linalg.eigvals(whitener @ gain @ factors.root[0, :, :rank]).real
+    if (slopes <= 0).any() and not may_reverse:
+        return None
+    held_out = (both[:, q:] - white.T @ projected) / (1 - leverage)[:, None]
+    return Debiasing(gain, means[q:] - gain @ means[:q], held_out)
+
+
+def _common_gain(
+    responses: Array, predictions: Array, weights: Array, is_sound: Array
+) -> Debiasing:
+    """One slope of at least 0 for all responses. Without signal it gives the mean."""
+    q = responses.shape[1]
+    products = (responses * predictions) @ weights * is_sound
+    squares = predictions**2 @ weights * is_sound
+    gain = np.maximum(products.sum() * reciprocal(squares.sum()), 0)
+    others = np.maximum(squares.sum() - squares, 0)
+    gains = np.maximum((products.sum() - products) * reciprocal(others), 0)
+    held_out = responses - gains[:, None] * predictions
+    return Debiasing(gain * np.eye(q), np.zeros(q), held_out)

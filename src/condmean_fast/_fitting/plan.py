@@ -8,7 +8,7 @@ from .._data.columns import Columns
 from .._data.dataset import Dataset
 from .._data.folds import Folds
 from .._data.moments import Moments, Needs, merge
-from .._data.splits import check_cv, make_folds
+from .._data.splits import SHORT_RUNS, Automatic, check_cv, make_folds
 from .._families.base import Family, Params
 from .._typing import Array, ArrayLike
 from .._validation import check_row_count
@@ -16,6 +16,8 @@ from .._validation import check_row_count
 # Leave-one-out counts as cheap up to this many band entries over all folds and
 # candidates, which take about 0.2 s.
 _CHEAP_ENTRIES = 2e7
+# These many residuals set a 90% interval's coverage to within a point.
+_MOST_TESTED = 1500
 
 
 class Entry(NamedTuple):
@@ -24,6 +26,11 @@ class Entry(NamedTuple):
     family: Family
     label: Params  # tells its candidates from those of other families
     source: Any = None  # what the user listed, which the fit only passes on
+    # The user did not write this grid out, so a race may drop most of it early.
+    is_automatic: bool = False
+
+    def tunes_on_sample(self, data: Dataset) -> bool:
+        return self.is_automatic and self.family.prefers_sample(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,7 @@ class Plan:
     debias: bool | str = False
     advice: str | None = None  # what to try if no candidate beats the mean
     progress: bool = False
-    with_misfits: bool = False
+    n_runs: int = SHORT_RUNS  # of rows, which cv="auto" deals to its folds
 
     @property
     def families(self) -> list[Family]:
@@ -59,6 +66,9 @@ class Plan:
         is_weighed = self.scoring != "loglik" or self.weights is not None
         return len(self.entries) > 1 and is_weighed
 
+    def tunes_on_sample(self, data: Dataset) -> bool:
+        return any(entry.tunes_on_sample(data) for entry in self.entries)
+
     def require_fixed(self) -> None:
         if len(self.candidates) > len(self.weights or [1.0]):
             raise ValueError(
@@ -74,7 +84,15 @@ class Plan:
         check_cv(self.cv)
         cost = sum(family.leave_one_out_cost(data) for family in self.families)
         is_cheap = allow_loo and data.in_memory and cost <= _CHEAP_ENTRIES
-        folds, cv = make_folds(self.cv, data, groups, is_cheap)
+        # On real sets, blends chosen by ten folds did better and took far less time.
+        is_cheap = is_cheap and not self.blends
+        name = data.x_columns.argument
+        check_row_count(name, data.n_rows, 2 + self.center, "cross-validation")
+        most_tested = most_sampled(data) if self.tunes_on_sample(data) else data.n_rows
+        automatic = Automatic(
+            is_cheap and most_tested >= data.n_rows, self.n_runs, most_tested
+        )
+        folds, cv = make_folds(self.cv, data, groups, automatic)
         fewest = folds.fewest_training_rows
         check_row_count("cv", fewest, 1 + self.center, "each training fold")
         return folds, cv
@@ -88,6 +106,7 @@ class Tuning:
     best: int = 0
     cv: Any = False
     scores: Array | None = None  # higher is better
+    final_params: Params | None = None  # if they are not the best candidate's
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +142,21 @@ class Unfinished:
 
     seen: Seen
     reason: str
+
+
+def most_sampled(data: Dataset) -> int:
+    """How many rows a large problem tests. From Dask, they take at most 1 GB."""
+    return (
+        _MOST_TESTED
+        if data.in_memory
+        else min(_MOST_TESTED, max(2**27 // data.n_columns, 100))
+    )
+
+
+def mergeable(plan: Plan, moments: Moments) -> Moments | None:
+    """The moments, if `partial_fit` could go on from them."""
+    is_single = len(plan.candidates) == 1
+    return moments if is_single and not plan.families[0].joint_needs.is_dense else None
 
 
 def add_chunk(earlier: Seen | None, data: Dataset, needs: Needs, center: bool) -> Seen:

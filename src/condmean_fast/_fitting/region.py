@@ -14,6 +14,9 @@ from .._linalg.structure import Structure
 from .._typing import Array, ArrayLike
 from .._validation import as_doubles, as_integer, raise_not_finite
 
+# A calibration row on the boundary must stay inside, in spite of rounding.
+_BOUNDARY = 1 + 1e-12
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionRegion:
@@ -69,16 +72,21 @@ class PredictionRegion:
                 f"has {np.shape(y)}."
             )
         self._responses.check(Columns.of("y", y, observed.shape))
-        errors = errors_of(observed, self._centers, np.empty(observed.shape))
-        # A calibration row on the boundary is inside.
-        inside = self._distances(errors) <= self._squared_radii * (1 + 1e-12)
+        errors = errors_of(observed, self._centers)
+        inside = self._distances(errors) <= self._squared_radii * _BOUNDARY
         return inside[0] if is_one_point else inside
 
     def bounds(self) -> tuple[Array, Array]:
         """The lower and upper corners of each bounding box, shaped like `center`."""
-        radii = np.sqrt(self._squared_radii)[:, None]
-        half_widths = widths(radii, np.sqrt(self._shape.diagonal))
-        lower, upper = around(self._centers, half_widths, np.empty(self._centers.shape))
+        # `contains` allows for rounding, so the box has to allow as much.
+        radii = np.sqrt(self._squared_radii * _BOUNDARY)
+        # Every row's radius is infinite, or else none is.
+        deviations = widths(
+            np.inf if np.isinf(radii).any() else 1, np.sqrt(self._shape.diagonal)
+        )
+        lower, upper = around(
+            self._centers, deviations, radii, np.empty(self._centers.shape)
+        )
         return self._like_predictions(lower), self._like_predictions(upper)
 
     def plot(
@@ -94,6 +102,8 @@ class PredictionRegion:
                 "`plot` draws one row's region for two or more responses. Call "
                 "`region[i].plot()`."
             )
+        if np.isinf(self._squared_radii[0]):
+            raise ValueError("This region is unbounded. Ask for a lower `level`.")
         pair = [as_integer("responses", index, 0, q - 1) for index in responses]
         if len(pair) != 2 or pair[0] == pair[1]:
             raise ValueError(
@@ -146,27 +156,31 @@ class PredictionRegion:
         return values.reshape(shape if self._responses.is_vector else (*shape, -1))
 
 
-def errors_of(observed: Array, predicted: Array, out: Array) -> Array:
+def errors_of(observed: Array, predicted: Array, out: Array | None = None) -> Array:
     """`y` less its predictions. Where a constant agrees to rounding, that is 0."""
+    out = np.empty(observed.shape) if out is None else out
     if not kernels.subtract_predictions(observed, predicted, 4 * ROUNDING, out):
         raise_not_finite("y", observed)
     return out
 
 
-def around(centers: Array, half_widths: Array, lower_out: Array) -> tuple[Array, Array]:
-    """centers ∓ half_widths, for one row of those or one each.
+def around(
+    centers: Array, half_widths: Array, scales: Array, lower_out: Array
+) -> tuple[Array, Array]:
+    """centers ∓ scales * half_widths, for one row of half widths or one each.
 
+    The bounds are rounded outward, so that a value tied with a quantile is inside.
     `lower_out` may be `centers`.
     """
     rows = np.ascontiguousarray(half_widths).reshape(-1, centers.shape[1])
     upper = np.empty(centers.shape)
-    kernels.spread(centers, rows, lower_out, upper)
+    kernels.spread(centers, rows, scales, ROUNDING, lower_out, upper)
     return lower_out, upper
 
 
 def widths(multiple: Array | float, scale: Array) -> Array:
-    """multiple * scale, and zero for a constant response under any multiple."""
-    return np.where(scale > 0, multiple, 0) * scale
+    """multiple * scale. An infinite multiple frees even a constant response."""
+    return multiple * np.where(np.isinf(multiple), 1, scale)
 
 
 def new_axes() -> Any:

@@ -30,26 +30,34 @@ def leverage_odds(training: Array, held_out: Array) -> float:
     return max(outside / max(inside, 1e-12) - 1, 0.0)
 
 
-def shape_of(residuals: Array, model_odds: float = 0.0) -> tuple[Structure, Array]:
+def shape_of(
+    residuals: Array, model_odds: float = 0.0, complements: Array | None = None
+) -> tuple[Structure, Array]:
     """The shape (1 - w) RᵀR / n + w diag, and each row's distance under the others'.
 
     The held-out density chooses w. `model_odds` is h / (1 - h) for the mean leverage h
     of the model. Costs O(n q min(n, q)).
+
+    Least squares gives `complements`, each row's 1 - h. The shape then comes from the
+    training residuals, whose sum of squares without a row is known exactly.
     """
-    n = len(residuals)
-    scale = root_mean_square(residuals)
+    shares = np.ones(len(residuals)) if complements is None else complements
+    n = shares.sum()  # the degrees of freedom
+    training = residuals * shares[:, None]
+    scale = np.sqrt(np.einsum("nq,nq->q", training, training) / n)
     q = np.count_nonzero(scale)
     if n < 2 or q == 0:
-        return Diagonals(scale[None] ** 2), np.zeros(n)
-    standard = residuals * reciprocal(scale)
-    gram = Gram(standard[None] / np.sqrt(n)).decomposed()
+        return Diagonals(scale[None] ** 2), np.zeros(len(residuals))
+    gram = Gram((training * reciprocal(scale * np.sqrt(n)))[None]).decomposed()
+    # Leaving out a row takes the square of this from the sum of squares.
+    standard = residuals * np.sqrt(shares)[:, None] * reciprocal(scale)
     values = gram.spectrum.values[0, :, None]
 
     # Without row x, the shape is `factors` times
     # S + ridge I - x xᵀ / n - ridge diag(x²) / n.
     ridges = _SHRINKAGES / (1 - _SHRINKAGES)
     factors = n * (1 - _SHRINKAGES) / (n - 1)
-    leverages = gram.squared_scores()[0] @ (1 / (values + ridges))
+    leverages = gram.squared_scores()[0] @ (1 / (values + ridges)) / shares[:, None]
     leverages = np.minimum(leverages, 1 - 1e-15)
     distances = n * leverages / (1 - leverages) / factors
     logdets = np.log1p(values / ridges).sum(axis=0) + q * np.log(ridges * factors)
@@ -62,6 +70,7 @@ def shape_of(residuals: Array, model_odds: float = 0.0) -> tuple[Structure, Arra
     mean_leverages = leverages.mean(axis=0)
     bias = mean_leverages / (1 - mean_leverages) * (model_odds + 0.15)
     is_safe = bias <= 0.2 * distances.std(axis=0) / distances.mean(axis=0)
+    is_safe |= complements is not None
     is_safe[-1] = True
     best = np.where(is_safe, deviances, np.inf).argmin()
 
@@ -74,4 +83,4 @@ def shape_of(residuals: Array, model_odds: float = 0.0) -> tuple[Structure, Arra
     odds = share / np.maximum(1 - share, 1e-15)
     correction = ridges[best] / factors[best] * np.sum(solved**2 * odds, axis=1)
     scaled = Scaled(shape, scale[None] * np.sqrt(1 - _SHRINKAGES[best]))
-    return scaled, distances[:, best] + correction
+    return scaled, (distances[:, best] + correction) / shares

@@ -1,27 +1,19 @@
-"""Choosing and blending candidates, and residuals that had no say in the choice.
+"""Choosing and blending candidates, and residuals that had no say in the choice."""
 
-A candidate is one grid point of one family. They are numbered through all the families.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from .._batches import is_worth_keeping
+from .._data.folds import Folds
 from .._typing import Array
-from .blend import blend_weights
-from .cross_validation import Results, Trial
+from .._validation import as_doubles
+from .blend import blend_weights, effective_count
+from .candidates import Choice, try_candidates
+from .cross_validation import Trial
+from .outliers import capped, capped_densities, shrinkage
 from .plan import Plan
-
-
-class Choice(NamedTuple):
-    """One member of a blend."""
-
-    weight: float
-    family: int
-    index: int  # type: ignore[assignment]  # in that family's grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,91 +21,99 @@ class HeldOut:
     """Each tested row once, in order, under the model that the other folds chose."""
 
     rows: Array
+    folds: Array  # the fold of each
     residuals: Array  # (rows, q)
-    distances: Array | None = None  # under the fold's residual covariance
-    misfits: Array | None = None
+    distances: Array | None  # under the fold's residual covariance
+
+    @classmethod
+    def of(
+        cls, folds: Folds, residuals: Array, distances: Array | None = None
+    ) -> "HeldOut":
+        """From results in the order of `folds.rows`."""
+        rows, first = folds.tested()
+        numbers = folds.spread(np.arange(len(folds)))
+        if distances is not None:
+            distances = distances[first]
+        return cls(rows, numbers[first], residuals[first], distances)
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The outcome of a search."""
 
-    scores: Array  # of each candidate; higher is better
+    scores: Array  # of each candidate; higher is better, and -inf if it failed
     best: int
     choices: Sequence[Choice]  # heaviest first
-    held_out: HeldOut
+    # For `Folds.rows`, under the model that the other folds chose.
+    residuals: Array
+    distances: Array | None
     least_loss: float  # of any candidate
 
 
 def select(
-    trials: Sequence[Trial],
-    plan: Plan,
-    log_densities: Array | None = None,
+    trials: Sequence[Trial], plan: Plan, log_densities: Array | None = None
 ) -> Selection:
     """Blend the best of each family or, under "loglik", pick the best of all.
 
     `log_densities` (held-out rows, candidates) replaces the models' own densities.
     """
     folds = trials[0].folds
-    families = np.repeat(np.arange(len(trials)), [len(t.family.grid) for t in trials])
-    blends = plan.blends
     final = {"residuals"}
-    if not blends and trials[0].family.shapes_regions:
+    if not plan.blends and all(trial.shapes_regions for trial in trials):
         final.add("distances")
-    extra = {"misfits"} if plan.with_misfits else set()
-
     by_density = plan.scoring == "loglik" and log_densities is None
-    first = _first_pass(trials, by_density, final | extra)
-    results = [r for t in trials for r in t.held_out(range(len(t.family.grid)), first)]
-    losses = np.column_stack([result["loss"] for result in results])
+    candidates = try_candidates(trials, _first_pass(trials, by_density, final), plan)
+
+    losses = candidates.stacked("loss")
     if by_density:
-        log_densities = np.column_stack([result["log_density"] for result in results])
-    scores = 1 - losses if log_densities is None else log_densities
+        scores = capped_densities(candidates.stacked("log_density"))
+    elif log_densities is not None:
+        scores = capped_densities(log_densities[:, candidates.numbers])
+    else:
+        scores = score_of(capped(losses), plan.scoring)
 
+    # Weights for each of hundreds of folds would cost more than all the fits.
+    nesting = folds.merged(20) if plan.blends else folds
     # Row f of `totals` leaves out fold f, and the last row leaves out none.
-    totals = leave_each_out(folds.totals(scores))
-    groups = families if blends else np.zeros_like(families)
-    winners = _winners(totals, groups)
+    totals = leave_each_out(nesting.totals(scores))
+    winners = _winners(totals, candidates.families * plan.blends)
     used, places = np.unique(winners, return_inverse=True)
-    places = places.reshape(winners.shape)
-    kept = _completed(trials, results, used, final if blends else final | extra)
-    residuals = np.stack([result["residuals"] for result in kept], axis=1)
-    weights = _weights(trials[0], residuals, places, plan.weights)
+    finalists = candidates.take(used).completed(trials, final)
+    residuals = finalists.stacked("residuals")
+    scaled = residuals * np.sqrt(trials[0].loss_weights)
+    scaled *= shrinkage(losses)[:, used, None]
+    weights = _weights(nesting, scaled, places.reshape(winners.shape), plan.weights)
 
-    order = np.argsort(-weights[-1], kind="stable")[: np.count_nonzero(weights[-1])]
-    choices = [Choice(float(weights[-1, i]), *_locate(trials, used[i])) for i in order]
-    row_weights = folds.spread(weights[:-1])
-    rows, first_places = folds.tested()
-
-    def chosen(name: str) -> Array | None:
-        if name not in final | extra:
-            return None
-        if blends:
-            return _completed(trials, results, used[order[:1]], {name})[0][name][
-                first_places
-            ]
-        values = np.column_stack([result[name] for result in kept])
-        return values[np.arange(len(values)), row_weights.argmax(axis=1)][first_places]
-
+    row_weights = nesting.spread(weights[:-1])
     nested = np.einsum("nc,ncq->nq", row_weights, residuals)
+    distances = None
+    if "distances" in final:
+        chosen = row_weights.argmax(axis=1)
+        distances = finalists.stacked("distances")[np.arange(len(chosen)), chosen]
     return Selection(
-        scores=scores.mean(axis=0),
-        best=int(first_best(totals[-1:])[0]),
-        choices=choices,
-        held_out=HeldOut(
-            rows, nested[first_places], chosen("distances"), chosen("misfits")
-        ),
-        least_loss=float(losses.mean(axis=0).min()),
+        scores=candidates.among_all(scores.mean(axis=0)),
+        best=int(candidates.numbers[first_best(totals[-1:])[0]]),
+        choices=finalists.choices(weights[-1]),
+        residuals=nested,
+        distances=distances,
+        least_loss=float(capped(losses).mean(axis=0).min()),
     )
+
+
+def score_of(losses: Array, scoring: str) -> Array:
+    """R², or else the negated squared error, so that higher is better."""
+    return 1 - losses if scoring == "r2" else -losses
 
 
 def loss_of_the_mean(trial: Trial) -> float:
     """The held-out loss that any model has to beat."""
     folds = trial.folds
-    q = trial.family.n_responses
-    errors = np.asarray(trial.data.y) - trial.moments.mean[0, -q:]
+    responses = as_doubles("y", trial.data.y)
+    errors = responses - trial.moments.mean[0, -responses.shape[1] :]
     offsets = folds.spread(folds.training_means(errors)) * trial.moments.centered
-    return float(np.mean((errors[folds.rows] - offsets) ** 2 @ trial.loss_weights))
+    return float(
+        capped((errors[folds.rows] - offsets) ** 2 @ trial.loss_weights).mean()
+    )
 
 
 def _first_pass(trials: Sequence[Trial], by_density: bool, final: set[str]) -> set[str]:
@@ -122,7 +122,7 @@ def _first_pass(trials: Sequence[Trial], by_density: bool, final: set[str]) -> s
     if by_density:
         # The two share most of their work.
         measures |= {"log_density"} | (final & {"distances"})
-    count = sum(len(trial.family.grid) for trial in trials)
+    count = sum(len(trial.candidates.grid) for trial in trials)
     if count == 1:
         return measures | final
     data = trials[0].data
@@ -136,40 +136,14 @@ def _first_pass(trials: Sequence[Trial], by_density: bool, final: set[str]) -> s
     return measures | {"residuals"}
 
 
-def _locate(trials: Sequence[Trial], candidate: int) -> tuple[int, int]:
-    """The candidate's family, and its index in that family's grid."""
-    starts = np.cumsum([0] + [len(trial.family.grid) for trial in trials])
-    family = int(starts.searchsorted(candidate, side="right")) - 1
-    return family, int(candidate - starts[family])
-
-
-def _completed(
-    trials: Sequence[Trial],
-    results: Sequence[Results],
-    candidates: Iterable[int],
-    measures: set[str],
-) -> list[Results]:
-    """The results of some candidates, with any measures that they still lack."""
-    found = {_locate(trials, i): results[i] for i in candidates}
-    for family, trial in enumerate(trials):
-        lacking = [
-            index
-            for (owner, index), result in found.items()
-            if owner == family and not measures <= result.keys()
-        ]
-        for index, more in zip(lacking, trial.held_out(lacking, measures), strict=True):
-            found[family, index] = found[family, index] | more
-    return list(found.values())
-
-
 def _winners(totals: Array, groups: Array) -> Array:
     """For each row of scores, the best candidate of each group."""
-    members = [np.flatnonzero(groups == group) for group in range(groups[-1] + 1)]
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     return np.column_stack([group[first_best(totals[:, group])] for group in members])
 
 
 def _weights(
-    trial: Trial, residuals: Array, places: Array, fixed: Sequence[float] | None
+    folds: Folds, residuals: Array, places: Array, fixed: Sequence[float] | None
 ) -> Array:
     """The weights of c candidates, without each fold in turn and then with all.
 
@@ -179,10 +153,13 @@ def _weights(
     if places.shape[1] == 1 or fixed is not None:
         np.put_along_axis(weights, places, np.array(fixed or [1.0]), axis=1)
         return weights
-    scaled = residuals * np.sqrt(trial.loss_weights)
-    grams = leave_each_out(trial.folds.totals(scaled @ scaled.mT))
-    for weight, place, gram in zip(weights, places, grams, strict=True):
-        weight[place] = blend_weights(gram[np.ix_(place, place)], len(residuals))
+    products = residuals @ residuals.mT
+    grams = leave_each_out(folds.totals(products))
+    best = grams[-1].diagonal().argmin()
+    count = effective_count(products[:, best, best])
+    each = np.arange(len(places))[:, None, None]
+    of_winners = grams[each, places[:, :, None], places[:, None]]
+    np.put_along_axis(weights, places, blend_weights(of_winners, count), axis=1)
     return weights
 
 

@@ -10,10 +10,13 @@ from .._families.base import Predictor
 from .._memory import require_floats
 from .._typing import Array, ArrayLike
 from .._validation import check_row_count
+from .candidates import Choice
 from .cross_validation import Trial
+from .fit import Fit
+from .outliers import capped, shrinkage
 from .plan import Plan, Seen, Tuning
-from .regression import Fit, assemble, blend
-from .search import Choice, HeldOut, Selection, leave_each_out
+from .regression import assemble, blend
+from .search import Selection, leave_each_out
 
 
 def fit_each_response(
@@ -33,9 +36,11 @@ def fit_each_response(
         choices = [Choice(1.0, 0, 0)]
         return blend(plan, Seen.of(data), tuning, choices, [predictor], [moments])
     folds, cv = plan.make_folds(data, groups)
-    trial = Trial.of(family, data, plan.center, folds, plan.progress)
+    trial = Trial.of(family, data, folds, plan)
     selection, picks = _select_per_response(trial)
-    return assemble(plan, [trial], cv, selection, [final(trial.moments, picks)])
+    return assemble(
+        plan, data, folds, cv, [trial], selection, [final(trial.moments, picks)]
+    )
 
 
 def _select_per_response(trial: Trial) -> tuple[Selection, Array]:
@@ -46,11 +51,13 @@ def _select_per_response(trial: Trial) -> tuple[Selection, Array]:
     require_floats(size, "Tuning each response", "Fit fewer responses at a time.")
     results = trial.held_out(range(count), {"loss", "residuals"})
     residuals = np.stack([result["residuals"] for result in results], axis=1)
-    picks = leave_each_out(folds.totals(residuals**2)).argmin(axis=1)
+    losses = np.column_stack([result["loss"] for result in results])
+    squares = (residuals * shrinkage(losses)[:, :, None]) ** 2
+    picks = leave_each_out(folds.totals(squares)).argmin(axis=1)
     nested = np.take_along_axis(residuals, folds.spread(picks[:-1])[:, None], axis=1)
-    scores = 1 - np.array([result["loss"].mean() for result in results])
+    scores = 1 - capped(losses).mean(axis=0)
     best = int(scores.argmax())
-    rows, first_places = folds.tested()
-    held_out = HeldOut(rows, nested[first_places, 0])
     choices = [Choice(1.0, 0, best)]
-    return Selection(scores, best, choices, held_out, 1 - scores[best]), picks[-1]
+    return Selection(
+        scores, best, choices, nested[:, 0], None, 1 - scores[best]
+    ), picks[-1]

@@ -64,7 +64,7 @@ def tapered_covariance(
     Z: ArrayLike,
     k: int,
     *,
-    taper: Taper = "trapezoid",
+    taper: Taper = "auto",
     assume_centered: bool = False,
     ddof: float = 0,
     sample_weight: ArrayLike = None,
@@ -80,10 +80,10 @@ def tapered_covariance(
         Rows of ordered variables.
     k : int
         The first lag with weight zero, at least 1.
-    taper : {"trapezoid", "gaspari-cohn"} or callable, default="trapezoid"
-        The trapezoid is 1 up to lag k / 2 and then falls linearly. Gaspari-Cohn, of
-        half-width k / 2, keeps the matrix semi-definite. A function is called with each
-        value of lag / k, and returns the weight.
+    taper : {"auto", "trapezoid", "gaspari-cohn"} or callable, default="auto"
+        "auto" is the trapezoid. The trapezoid is 1 up to lag k / 2 and then falls
+        linearly. Gaspari-Cohn, of half-width k / 2, keeps the matrix semi-definite. A
+        function is called with each value of lag / k, and returns the weight.
 
     Returns
     -------

@@ -1,6 +1,7 @@
 # The builds for other instruction sets have the same interface. Shapes are stated in
 # src/_kernels.
 
+from collections.abc import Callable
 from typing import Any
 
 from .._typing import Array
@@ -18,7 +19,12 @@ def subtract_predictions(
     observed: Array, predicted: Array, rounding: float, out: Array
 ) -> bool: ...
 def spread(
-    centers: Array, half_widths: Array, lower_out: Array, upper_out: Array
+    centers: Array,
+    half_widths: Array,
+    scales: Array,
+    rounding: float,
+    lower_out: Array,
+    upper_out: Array,
 ) -> None: ...
 
 # rows/
@@ -67,7 +73,9 @@ def multiply_band(
 ) -> bool: ...
 def inverse_band(lowers: Array, out: Array) -> None: ...
 def least_eigenvalues(bands: Array, ceiling: float, out: Array) -> None: ...
-def autoregression(bands: Array, ridge: float, out: Array) -> bool: ...
+def autoregression(
+    bands: Array, ridge: float, poll: Callable[[], None], out: Array
+) -> bool: ...
 def triangular_gram(lowers: Array, out: Array) -> None: ...
 def reweigh(
     bands: Array, shifts: Array | None, taper: Array, scales: Array | None, out: Array
@@ -120,7 +128,6 @@ class LeaveOneOut:
         slopes: Array,
         noise: Array,
         errors_out: Array,
-        misfits_out: Array,
     ) -> None: ...
     def fill(self, start: int, stop: int) -> bool: ...
 

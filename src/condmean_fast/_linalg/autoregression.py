@@ -6,10 +6,11 @@ import numpy as np
 
 from .._kernels import kernels
 from .._lazy import lazy
+from .._parallel import check_interrupt
 from .._typing import Array
 from .band import Bands
 from .dense import squared_norms
-from .entries import masked
+from .entries import masked, triangular_gram
 from .operator import Operators
 from .structure import Conditional, Structure
 from .triangular import Triangular
@@ -30,7 +31,7 @@ class Autoregressions(Structure):
     ) -> "Autoregressions":
         """Those that equal A + ridge I at lags below `width`, with banded inverses."""
         out = np.empty((*bands.shape[:2], width))
-        if not kernels.autoregression(bands, ridge, out):
+        if not kernels.autoregression(bands, ridge, check_interrupt, out):
             raise np.linalg.LinAlgError(
                 f"Some run of {width} neighbouring columns is collinear. Pass a "
                 "larger `ridge` or a smaller `k`."
@@ -39,9 +40,7 @@ class Autoregressions(Structure):
 
     @lazy
     def precision(self) -> Bands:
-        out = np.empty(self.innovations.entries.shape)
-        kernels.triangular_gram(self.innovations.entries, out)
-        return Bands.of(out)
+        return Bands.of(triangular_gram(self.innovations.entries))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,10 +77,8 @@ class Autoregressions(Structure):
         later = self.innovations.block(p0)
         m, q, _ = later.entries.shape
         _, n_responses, n_covariates = link.shape
-        # Four columns fill a vector, and cost no more than one.
-        n_inputs = max(n_covariates, min(p0, 4))
-        sides = np.zeros((m, q, n_inputs))
-        sides[:, :n_responses, n_inputs - n_covariates :] = -link
+        sides = np.zeros((m, q, n_covariates))
+        sides[:, :n_responses] = -link
         return Conditional(
             Operators(q, later.solve(sides)),
             lambda: Autoregressions(Triangular(later.entries.copy())),

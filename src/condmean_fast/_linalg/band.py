@@ -145,6 +145,11 @@ class Bands(Structure):
         return reweigh(self.entries, scale=scale, shift=self.shift)
 
 
+def definite(matrices: Array) -> Structure:
+    """Positive definite matrices (m, p, p), whose kernels beat LAPACK at small p."""
+    return Bands.of(from_dense(matrices, matrices.shape[1]))
+
+
 def band_covariances(bands: Array) -> Scaled:
     """Semi-definite bands (m, p, width) as a structure.
 

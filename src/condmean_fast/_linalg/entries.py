@@ -59,6 +59,13 @@ def add_outer(
     return out
 
 
+def triangular_gram(lowers: Array) -> Array:
+    """TᵀT for lower triangular bands T."""
+    out = np.empty(lowers.shape)
+    kernels.triangular_gram(lowers, out)
+    return out
+
+
 def widened(bands: Array, width: int) -> Array:
     out = np.zeros((*bands.shape[:2], width))
     out[:, :, : bands.shape[2]] = bands
@@ -101,7 +108,7 @@ def taper_weights(taper: Taper, k: int, max_width: int) -> Array:
     """The weights of the lags below both k and `max_width`."""
     width = min(k, max_width)
     if not callable(taper):
-        check_choice("taper", taper, ("trapezoid", "gaspari-cohn"))
+        check_choice("taper", taper, ("auto", "trapezoid", "gaspari-cohn"))
         return _named_weights(taper, k, width)
     weights = as_floats("taper", [taper(value) for value in np.arange(width) / k])
     if weights.shape != (width,):
@@ -112,7 +119,7 @@ def taper_weights(taper: Taper, k: int, max_width: int) -> Array:
 @lru_cache(maxsize=128)
 def _named_weights(taper: str, k: int, width: int) -> Array:
     fraction = np.arange(width) / k
-    if taper == "trapezoid":
+    if taper != "gaspari-cohn":
         return np.minimum(2 - 2 * fraction, 1)
     z = 2 * fraction
     near = 1 + z**2 * (-5 / 3 + z * (5 / 8 + z * (1 / 2 - z / 4)))

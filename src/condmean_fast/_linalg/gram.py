@@ -110,6 +110,12 @@ class Gram:
         logdet = np.log(loaded).sum(axis=1)
         return RidgeInverse(self.spectrum.vectors, 1 / loaded, logdet)
 
+    def scaled(self, scale: Array) -> "Gram":
+        """Of the variables times `scale` (m, p)."""
+        if self.rows is None:
+            return Gram(matrix=self.matrix * scale[:, None] * scale[:, :, None])
+        return Gram(self.rows * scale[:, None])
+
     def head(self, p0: int) -> "Gram":
         """Of the first p0 variables."""
         if self.rows is None:

@@ -120,10 +120,7 @@ class Operators(NamedTuple):
 
 
 def weighted_sum(weights: Sequence[float], operators: Sequence[Operators]) -> Operators:
-    """The sum of maps to the same responses.
-
-    Their low-rank terms must read the same covariates.
-    """
+    """The sum of maps to the same responses."""
     n_outputs = operators[0].n_outputs
     corner = np.zeros(np.max([operator.corner.shape for operator in operators], axis=0))
     lefts = []
@@ -137,7 +134,13 @@ def weighted_sum(weights: Sequence[float], operators: Sequence[Operators]) -> Op
     if not lefts:
         return Operators(n_outputs, corner)
     left = np.concatenate(lefts, axis=2)
-    right = np.concatenate(rights, axis=1)
+    width = max(right.shape[2] for right in rights)
+    right = np.zeros((len(left), left.shape[2], width))
+    start = 0
+    for block in rights:
+        _, rank, n_inputs = block.shape
+        right[:, start : start + rank, width - n_inputs :] = block
+        start += rank
     return Operators(n_outputs, corner).plus_product(left, right)
 
 

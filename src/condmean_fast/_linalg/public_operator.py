@@ -35,6 +35,17 @@ def map_columns(
     return out[:, 0] if read.ndim == 1 else out
 
 
+def _along_last_axis(
+    on_columns: Callable[[Array], Array], operand: ArrayLike, length: int
+) -> Array:
+    array = as_real("B", operand)
+    # Before version 1.18, SciPy passes a vector as one column.
+    if array.ndim < 2 or (array.shape == (length, 1) and length > 1):
+        return on_columns(array)
+    products = on_columns(array.reshape(-1, array.shape[-1]).T).T
+    return products.reshape(*array.shape[:-1], products.shape[1])
+
+
 class CompactMatrix(ABC):
     """A matrix that is not stored densely.
 
@@ -61,14 +72,25 @@ class CompactMatrix(ABC):
         return map_columns(self._apply, B, self.shape[1])
 
     def __rmatmul__(self, B: ArrayLike) -> Array:
-        return self.rmatvec(as_real("B", B).T).T
+        return self.rmatmat(as_real("B", B).T).T
 
-    def rmatvec(self, B: ArrayLike) -> Array:
-        """The transpose times a vector or matrix, under SciPy's name."""
+    # SciPy looks for these four names.
+
+    def matmat(self, B: ArrayLike) -> Array:
+        """The product with the columns of a matrix."""
+        return self @ B
+
+    def rmatmat(self, B: ArrayLike) -> Array:
+        """The transpose times the columns of a matrix."""
         return map_columns(self._apply_transposed, B, self.shape[0])
 
-    matvec = matmat = __matmul__
-    rmatmat = rmatvec
+    def matvec(self, B: ArrayLike) -> Array:
+        """The product with each vector along the last axis."""
+        return _along_last_axis(self.matmat, B, self.shape[1])
+
+    def rmatvec(self, B: ArrayLike) -> Array:
+        """The transpose times each vector along the last axis."""
+        return _along_last_axis(self.rmatmat, B, self.shape[0])
 
     def to_dense(self) -> Array:
         """The matrix as an array of `shape`, at any size that fits in memory."""
@@ -126,8 +148,6 @@ class ConditionalOperator(CompactMatrix):
     def __matmul__(self, B: ArrayLike) -> Array:
         """The product with a vector or matrix. Each column costs what is stored."""
         return map_columns(self._apply, B, self.shape[1], self._stack.n_inputs)
-
-    matvec = matmat = __matmul__
 
     def _apply_transposed(self, columns: Array) -> Array:
         return self._stack.apply_transposed(columns, self.shape[1])

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
+from .band import Bands
 from .dense import scale_rows
 from .diagonal import Diagonals
+from .entries import from_dense
 from .gram import Gram, RidgeInverse
 from .low_rank import LowRankUpdate
 from .operator import Operators
@@ -69,7 +71,13 @@ class Ridges(Structure):
     def fill(
         self, columns: Array, observed: Array, with_variance: bool
     ) -> tuple[Array, Array | None]:
-        return self._as_update.fill(columns, observed, with_variance)
+        if self.gram.is_wide:
+            return self._as_update.fill(columns, observed, with_variance)
+        # Where S has full rank, Woodbury's identity would lose the digits of a small
+        # ridge. And S is then no larger than the rows.
+        m, p = self.shape
+        whole = Bands(from_dense(self.gram.smaller, p), np.full(m, self.ridge))
+        return whole.fill(columns, observed, with_variance)
 
 
 def ridge_regressions(
@@ -110,4 +118,7 @@ def ridge_regressions(
             operator = Operators.product(left @ basis, head.rows)
         else:
             operator = Operators.product(left, basis)
+        if 10 * left.shape[1] < left.shape[2]:
+            # So few responses cost less to multiply out than the test rows to project.
+            operator = operator.as_corner()
         yield Conditional(operator, partial(residual, ridge, inverse.weights))

@@ -13,8 +13,8 @@ from .._estimators.regressor import Regressor
 from .._families.base import Params
 from .._families.grids import DataSummary, Parameter
 from .._families.lasso import BootstrapErrors, Lassos
+from .._fitting.fit import Fit
 from .._fitting.plan import Entry, Plan
-from .._fitting.regression import Fit
 from .._fitting.separable import fit_each_response
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_flag, as_generator, as_integer, as_positive
@@ -49,6 +49,8 @@ class BootstrapLasso(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.

@@ -35,6 +35,8 @@ class LeastSquares(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -95,6 +97,8 @@ class ReducedRank(Regressor):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.

@@ -12,8 +12,9 @@ from .._estimators.regressor import Regressor
 from .._families.base import Params
 from .._families.grids import AutoGrid, DataSummary, Parameter, expand, multiples
 from .._families.sparse_factors import SolverErrors, SparseFactorisation
+from .._fitting.fit import Fit
 from .._fitting.plan import Entry, Plan
-from .._fitting.regression import Fit, fit_regression
+from .._fitting.regression import fit_regression
 from .._typing import ArrayLike
 from .._validation import (
     as_flag,
@@ -111,6 +112,8 @@ class SparseReducedRank(_SparseFactors):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.
@@ -193,6 +196,8 @@ class SOFAR(_SparseFactors):
         The linear map. `operator_` is `coef_` in compact form.
     cv_residuals_ : array of shape (tested rows, q)
         Held-out residuals, each from a model that was chosen without its fold.
+    cv_novelty_ : array of shape (tested rows,)
+        For each of those rows, a p-value that it resembles the others.
     best_params_, best_score_, cv_results_, cv_
         The best single candidate, its held-out score, those of every candidate, and
         the resampling that was used.

@@ -14,9 +14,8 @@ from ..._linalg.diagonal import Diagonals
 from ..._linalg.operator import Operators
 from ..._linalg.structure import Structure
 from ..._parallel import fill_ranges
-from ..._typing import Array
 from ..._validation import NotFinite, raise_overflow
-from ..base import ClosedForm, Family, Params, Predictor
+from ..base import ClosedForm, Family, LeaveOneOut, Params, Predictor
 from ..covariance import CovarianceFamily
 from .model import DiagonalInverseModel, InverseModel
 from .regression import ForwardModel, TargetRegression, regress_on_targets
@@ -39,7 +38,7 @@ class Inverse(Family):
         regression, residuals = regress_on_targets(moments)
         regression.require_degrees(1)
         for noise, _ in replace(self.noise, grid=self.grid).covariances(residuals):
-            forward = _forward_model(regression, noise)
+            forward = forward_model(regression, noise)
             yield as_predictor(InverseModel(regression, noise, forward, moments.mean))
 
 
@@ -57,57 +56,40 @@ class DiagonalInverse(Family):
         yield as_predictor(_diagonal_model(moments))
 
     def closed_form(
-        self, data: Dataset, moments: Moments, folds: Folds
+        self, data: Dataset, center: bool, folds: Folds | None
     ) -> ClosedForm | None:
-        if not folds.leaves_one_out:
+        """Each row's slopes and variances are a rank-one downdate of the fit's."""
+        if folds is None or not folds.leaves_one_out or not data.in_memory:
             return None
-        return _LeaveOneOut(_diagonal_model(moments), data, folds)
-
-
-@dataclass(frozen=True, eq=False)
-class _LeaveOneOut(ClosedForm):
-    """Each row's slopes and variances are a rank-one downdate of the whole fit's."""
-
-    model: DiagonalInverseModel
-    data: Dataset
-    folds: Folds
-
-    def held_out(self, index: int, measures: set[str]) -> dict[str, Array] | None:
-        data = self.data
-        regression = self.model.regression
+        moments = data.moments(self.joint_needs, center)
+        regression, residuals = regress_on_targets(moments)
         if regression.degrees[0] < regression.rank[0] + 2:
             return None  # the folds would leave no residual
         errors = np.empty((data.n_rows, data.n_responses))
-        misfits = np.empty(data.n_rows)
         kernel = kernels.LeaveOneOut(
-            kernels.Rows(data.arrays, self.model.mean[0]),
-            regression.centered,
+            kernels.Rows(data.arrays, moments.mean[0]),
+            center,
             regression.root,
             regression.whitener,
             regression.slopes,
-            self.model.noise.variance,
+            residuals.band[:, :, 0],
             errors,
-            misfits,
         )
         step = rows_per_leave_out(data.n_columns, data.n_responses)
         if not fill_ranges(kernel.fill, data.n_rows, step):
             return None
-        rows = self.folds.rows
-        return {"residuals": errors[rows], "misfits": misfits[rows]}
-
-    def predictor(self, index: int) -> Predictor:
-        return as_predictor(self.model)
+        return LeaveOneOut(moments, self.fit(moments, 0), errors)
 
 
 def _diagonal_model(moments: Moments) -> DiagonalInverseModel:
     regression, residuals = regress_on_targets(moments)
     regression.require_degrees(1)
     noise = Diagonals(residuals.band[:, :, 0])
-    forward = _forward_model(regression, noise)
+    forward = forward_model(regression, noise)
     return DiagonalInverseModel(regression, noise, forward, moments.mean)
 
 
-def _forward_model(regression: TargetRegression, noise: Structure) -> ForwardModel:
+def forward_model(regression: TargetRegression, noise: Structure) -> ForwardModel:
     try:
         return ForwardModel.of(regression.root, regression.slopes, noise)
     except NotFinite:

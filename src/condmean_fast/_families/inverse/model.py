@@ -17,7 +17,7 @@ from ..._linalg.projection import project_with_squares
 from ..._linalg.structure import Structure
 from ..._typing import Array
 from ..base import ErrorModel
-from ..linear_map import LinearMap
+from ..fitted_map import FittedMap
 from ..predictive import PredictiveLaw
 from .regression import ForwardModel, TargetRegression
 
@@ -35,10 +35,6 @@ class InverseModel(ErrorModel):
     def _inflation(self) -> Array:
         """N / (N - 1), (m, 1, 1)."""
         return (self.regression.n_rows / self.regression.degrees)[:, None, None]
-
-    def target_covariance(self) -> Array:
-        """Γ, (m, L, L)."""
-        return self._inflation * (self.regression.root @ self.regression.root.mT)
 
     def noise_covariance(self) -> Structure:
         """Σ."""
@@ -58,7 +54,7 @@ class InverseModel(ErrorModel):
     def residual(self) -> Structure:
         return dense_covariances(self.residual_covariance())
 
-    def project(self, data: Dataset) -> tuple[Array, Array]:
+    def _project(self, data: Dataset) -> tuple[Array, Array]:
         """AᵀΣ⁻¹x (1, L, n) and xᵀΣ⁻¹x (1, n) of centred rows, for a stack of one."""
         n_targets = self.regression.root.shape[1]
         read = partial(self._project_rows, self.mean[:, :-n_targets])
@@ -75,16 +71,16 @@ class InverseModel(ErrorModel):
         sums[:, -1] = in_cached_runs(lengths, rows)
         return sums
 
-    def misfit(self, projections: Array, squares: Array) -> Array:
+    def _misfit(self, projections: Array, squares: Array) -> Array:
         """rᵀΣ⁻¹r for r = x - A m, from AᵀΣ⁻¹x (m, L, t) and xᵀΣ⁻¹x (m, t)."""
         # With S = (I + M)⁻¹, the part that m explains has the form 2 S - S M S.
         posterior = self.forward.posterior
         form = posterior + posterior @ posterior
         return np.maximum(squares - column_dots(projections, form @ projections), 0)
 
-    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+    def predictive_law(self, data: Dataset, fitted: FittedMap) -> PredictiveLaw:
         """The paper's: Gaussian with covariance Ω + Σ*, which depends on the row."""
-        projections, squares = self.project(data)
+        projections, squares = self._project(data)
         forward = self.forward
         gain = forward.root[0] @ forward.posterior[0]
         n_targets = len(gain)
@@ -98,7 +94,7 @@ class InverseModel(ErrorModel):
         ]
         white = forward.posterior @ projections
         factors = np.ones((data.n_rows, 3))
-        factors[:, 1] = self.misfit(projections, squares)
+        factors[:, 1] = self._misfit(projections, squares)
         factors[:, 2] = squared_norms(white)
         bands = factors @ from_dense(np.array(terms), n_targets).reshape(3, -1)
         bands = bands.reshape(-1, n_targets, n_targets)
@@ -106,7 +102,12 @@ class InverseModel(ErrorModel):
         pulled = white[0].T @ gain.T
         bands = add_outer(bands, 1, pulled[:, None], -2 * slope_variance)
 
-        centers = projections[0].T @ gain.T + self.mean[0, -n_targets:]
+        if np.array_equal(fitted.operator.corner, forward.coef()):
+            # The projections already hold the predictions, which saves a pass.
+            at_mean = fitted.apply(self.mean[:, :-n_targets])
+            centers = projections[0].T @ gain.T + at_mean
+        else:
+            centers = np.asarray(fitted.predict(data))  # debiasing has moved them
         rank = int(self.regression.rank[0])
         return PredictiveLaw(centers, band_covariances(bands), dimension=rank)
 

@@ -35,6 +35,10 @@ class TargetRegression(NamedTuple):
     def degrees(self) -> Array:
         return self.n_rows - self.centered
 
+    def target_covariance(self) -> Array:
+        """Γ with divisor N - 1, (m, L, L)."""
+        return (self.n_rows / self.degrees)[:, None, None] * (self.root @ self.root.mT)
+
     def coef(self) -> Array:
         """A, (m, D, L).
 

@@ -1,7 +1,7 @@
 """The post-processed posterior of a covariance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._data.dataset import Dataset
@@ -60,7 +60,7 @@ def sample_covariance(
     mean = sum(totals, start=next(totals)) / options.n_draws
     return CovariancePosterior(
         seen=Seen.of(data),
-        tuning=point.tuning,
+        tuning=replace(point.tuning, final_params=family.grid[0]),
         location=point.location,
         structure=band_covariances(mean),
         shift=point.shift,

@@ -11,17 +11,18 @@ from ..._batches import is_worth_keeping
 from ..._data.dataset import Dataset
 from ..._data.moments import Moments
 from ..._families.base import ErrorModel, Family
-from ..._families.linear_map import LinearMap
+from ..._families.fitted_map import FittedMap
 from ..._families.predictive import PredictiveLaw, band_total, covariances_over_draws
 from ..._lazy import lazy
 from ..._linalg.band import band_covariances
 from ..._linalg.operator import Operators, weighted_sum
 from ..._linalg.structure import Structure
 from ..._typing import Array, ArrayLike
-from ..._validation import check_row_count
+from ..._validation import as_doubles, check_row_count
 from ..cross_validation import Trial
+from ..fit import Fit
 from ..plan import Plan, Seen
-from ..regression import Fit, assemble, fit_regression
+from ..regression import assemble, fit_regression
 from ..search import select
 from .criterion import log_predictive_densities
 from .plan import PosteriorOptions, plan_sampling
@@ -64,13 +65,13 @@ class OperatorPosterior(ErrorModel):
         corners = (batch.padded_corner(shape) for batch in self.batches(threaded=True))
         return equal_tails(corners, self.sampler.n_draws, level)
 
-    def predictive_law(self, data: Dataset, fitted: LinearMap) -> PredictiveLaw:
+    def predictive_law(self, data: Dataset, fitted: FittedMap) -> PredictiveLaw:
         """The Gaussian with the posterior predictive's mean and covariance."""
         centers = np.asarray(fitted.predict(data))
         if not self.mean.n_inputs:
             return PredictiveLaw(centers, self.residual)
         covariates = (
-            np.asarray(data.window(self.mean.n_inputs).X) - self.covariate_means
+            as_doubles("X", data.window(self.mean.n_inputs).X) - self.covariate_means
         )
         draws = self.batches(threaded=True)
         shape = covariances_over_draws(draws, self.mean, self.residual_band, covariates)
@@ -94,7 +95,7 @@ def fit_posterior(
     posterior, moments = _sample(
         family, options, data.window(family.window), plan.center
     )
-    mean_map = LinearMap.through(posterior.mean, moments.mean)
+    mean_map = FittedMap.through(posterior.mean, moments)
     return replace(point, seen=Seen.of(data), map=mean_map, error_model=posterior)
 
 
@@ -104,14 +105,14 @@ def _fit_by_predictive_density(
     check_row_count("X", data.n_rows, 2, "a regression")
     folds, cv = plan.make_folds(data, groups, allow_loo=False)
     families = plan.families
-    trials = [Trial.of(f, data, plan.center, folds, plan.progress) for f in families]
+    trials = [Trial.of(family, data, folds, plan) for family in families]
     needs = reduce(or_, (family.joint_needs for family in families))
     sampling = plan_sampling(options, data, needs, plan.center)
     densities = log_predictive_densities(families, data, folds, sampling, plan.progress)
     selection = select(trials, plan, densities)
     (choice,) = selection.choices
-    predictor = trials[choice.family].predictor(choice.index)
-    return assemble(plan, trials, cv, selection, [predictor])
+    predictor = trials[choice.family].predictor(choice.point)
+    return assemble(plan, data, folds, cv, trials, selection, [predictor])
 
 
 def _sample(

@@ -1,0 +1,114 @@
+"""Narrowing automatic grids on part of the data, before the search on all of it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.dataset import Dataset
+from .._data.folds import Folds
+from .._families.base import Family
+from .._typing import Array
+from .candidates import map_families, try_candidates
+from .cross_validation import Trial
+from .outliers import capped, capped_densities
+from .plan import Entry, Plan, most_sampled
+
+# A race pays for itself from this many band entries over all folds: about 0.1 s.
+_COSTLY_ENTRIES = 1e7
+_FEWEST_LEADERS = 4
+_MOST_TUNING_ROWS = 1000
+# Of the least loss on the sample. More rows do not close such a gap.
+_FAR_BEHIND = 4
+
+
+def prepare_trials(plan: Plan, data: Dataset, folds: Folds) -> tuple[Plan, list[Trial]]:
+    """A trial for each family, and the plan with the grids that those have."""
+    if plan.tunes_on_sample(data) and len(folds.rows) <= 2 * most_sampled(data):
+        data = data.with_rows_at_hand(folds.rows)
+
+    on_sample = {
+        id(entry): _sample_losses(entry.family, data, folds, plan)
+        for entry in plan.entries
+        if entry.tunes_on_sample(data)
+    }
+    least = min((losses.min() for losses in on_sample.values()), default=0)
+
+    def prepare(entry: Entry) -> Trial:
+        if id(entry) in on_sample:
+            losses = on_sample[id(entry)]
+            is_far_behind = losses.min() > _FAR_BEHIND * least > 0
+            return _finalists(entry.family, losses, is_far_behind, data, folds, plan)
+        if not entry.is_automatic:
+            return Trial.of(entry.family, data, folds, plan)
+        if _is_worth_racing(entry.family, data, folds):
+            return _raced(entry.family, data, folds, plan)
+        return _screened(Trial.of(entry.family, data, folds, plan))
+
+    trials = map_families(prepare, plan.entries, data)
+    pairs = zip(plan.entries, trials, strict=True)
+    entries = [entry._replace(family=trial.candidates) for entry, trial in pairs]
+    return replace(plan, entries=entries), trials
+
+
+def _screened(trial: Trial) -> Trial:
+    if trial.closed_form is None:
+        return trial
+    return replace(trial, points=trial.closed_form.promising(trial.loss_weights))
+
+
+def _is_worth_racing(family: Family, data: Dataset, folds: Folds) -> bool:
+    if len(family.grid) < 2 * _FEWEST_LEADERS or not 5 <= len(folds) <= 20:
+        return False
+    return len(folds) * family.fold_cost(data) > _COSTLY_ENTRIES
+
+
+def _raced(family: Family, data: Dataset, folds: Folds, plan: Plan) -> Trial:
+    """Try the whole grid on two folds, and keep the leaders."""
+    heats = folds.take([len(folds) // 4, 3 * len(folds) // 4])
+    columns = family.tuning_columns(data)
+    trial = _screened(Trial.of(family, columns, heats, plan))
+    count = max(_FEWEST_LEADERS, math.isqrt(len(family.grid)))
+    leaders = np.sort(np.argsort(-_scores(trial, plan), kind="stable")[:count])
+    if trial.closed_form is None:
+        return Trial.of(family.at(leaders), data, folds, plan)
+    return replace(trial, folds=folds, points=np.array(trial.in_grid(leaders.tolist())))
+
+
+def _sample_losses(family: Family, data: Dataset, folds: Folds, plan: Plan) -> Array:
+    """Of each grid point, on some of the rows."""
+    rows, sample_folds = folds.sample(_MOST_TUNING_ROWS)
+    sample = data.window(family.window).subset(rows)
+    return -_scores(Trial.of(family, sample, sample_folds, plan), plan)
+
+
+def _finalists(
+    family: Family,
+    losses: Array,
+    is_far_behind: bool,
+    data: Dataset,
+    folds: Folds,
+    plan: Plan,
+) -> Trial:
+    """What did best on the sample, for all the rows.
+
+    A family that cannot take them all, or would not repay the time, gets the tested
+    rows alone.
+    """
+    can_take_all = data.in_memory or family.merges(data)
+    tests_each_once = len(folds.tested()[0]) == len(folds.rows)
+    can_stand_in = tests_each_once and folds.trains is None and len(folds) > 1
+    if can_stand_in and (is_far_behind or not can_take_all):
+        data = data.subset(folds.rows)
+        folds = Folds(data.n_rows, np.arange(data.n_rows), folds.edges)
+    factor = max(data.n_rows / min(_MOST_TUNING_ROWS, len(folds.rows)), 1)
+    return Trial.of(family.on_more_rows(losses, factor), data, folds, plan)
+
+
+def _scores(trial: Trial, plan: Plan) -> Array:
+    """Of each grid point. Higher is better."""
+    measure = "log_density" if plan.scoring == "loglik" else "loss"
+    candidates = try_candidates([trial], {measure}, plan)
+    values = candidates.stacked(measure)
+    scores = -capped(values) if measure == "loss" else capped_densities(values)
+    return candidates.among_all(scores.mean(axis=0))
