@@ -74,6 +74,15 @@ def searches():
         partial(cm.InverseRegression().fit, *rows),
         partial(pls.fit, *rows),
     )
+    peer = RidgeCV(np.logspace(-4, 4, 21))
+    for n, p in ((130, 90), (700, 32), (300, 700), (1000, 1500), (100, 50_000)):
+        X, Y = np.hsplit(curves(n, p + 20), [p])
+        for model, q in ((cm.ConditionalMean(), 20), (cm.InverseRegression(), 3)):
+            yield (
+                f"{model!r}, {n:,} × {p:,}, to RidgeCV",
+                partial(model.fit, X, Y[:, :q]),
+                partial(peer.fit, X, Y[:, :q]),
+            )
     for n, p in ((20_000, 200), (200, 5000)):
         X, Y = np.hsplit(curves(n, p), [p - 20])
         ridges = np.logspace(3, -7, 21)
