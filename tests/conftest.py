@@ -4,7 +4,10 @@ import sys
 import zlib
 
 import numpy as np
+import oracles
 import pytest
+
+import condmean_fast as cm
 
 os.environ["MPLBACKEND"] = "agg"
 
@@ -33,3 +36,11 @@ def python(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(params=oracles.GEOMETRIES)
+def places(request, rng):
+    """The positions of 170 variables, every distance, and a radius."""
+    arguments, apart, radius = oracles.geometry(request.param, rng, 170)
+    make = cm.Positions.on_sphere if request.param == "sphere" else cm.Positions
+    return make(**arguments), apart, radius

@@ -187,3 +187,52 @@ def layouts(Z):
         "big-endian": Z.astype(Z.dtype.newbyteorder(">")),
         "lists": Z.tolist(),
     }
+
+
+def gaspari_cohn(share):
+    """Equation 4.10 of Gaspari and Cohn (1999), at a share of the support."""
+    z = np.maximum(2 * share, 1e-300)
+    near = np.polyval([-1 / 4, 1 / 2, 5 / 8, -5 / 3, 0, 1], z)
+    far = np.polyval([1 / 12, -1 / 2, 5 / 8, 5 / 3, -5, 4], z) - 2 / (3 * z)
+    return np.select([z <= 1, z < 2], [near, far])
+
+
+GEOMETRIES = [
+    "line",
+    "wide line",
+    "segments",
+    "ring",
+    "plane",
+    "torus",
+    "space",
+    "sphere",
+]
+
+
+def geometry(name, rng, p):
+    """The arguments of `Positions`, every distance, and a radius."""
+    if name == "sphere":
+        north = rng.uniform(-1.5, 1.5, p)
+        east = rng.uniform(-3, 6, p)
+        haversine = (
+            np.sin(np.subtract.outer(north, north) / 2) ** 2
+            + np.outer(np.cos(north), np.cos(north))
+            * np.sin(np.subtract.outer(east, east) / 2) ** 2
+        )
+        degrees = {"latitude": np.degrees(north), "longitude": np.degrees(east)}
+        return degrees, 2 * 6371 * np.sqrt(haversine), 4000
+    d = {"plane": 2, "torus": 2, "space": 3}.get(name, 1)
+    coords = rng.integers(0, 4 * p, (p, 1)) if d == 1 else rng.random((p, d))
+    if "line" in name:
+        coords = np.sort(coords, axis=0)
+    period = {"ring": 4 * p, "torus": 1}.get(name)
+    gaps = np.abs(coords[:, None] - coords)
+    if period:
+        gaps = np.minimum(gaps, period - gaps)
+    apart = np.linalg.norm(gaps, axis=2)
+    segments = None
+    if name in ("segments", "space"):
+        segments = rng.choice(["chr1", "chr2", "chrX"], p)
+        apart[segments[:, None] != segments] = 1e9
+    radius = 0.3 if d > 1 else 2 * p if name == "wide line" else 30
+    return {"coords": coords, "segments": segments, "period": period}, apart, radius

@@ -15,6 +15,7 @@ from .backend import (
     cython_interface,
     on_dask,
 )
+from .by_position import by_position
 from .estimators import (
     covariance_estimators,
     inference,
@@ -45,4 +46,4 @@ SUITES_ON_ROWS = (
     inverse_regression,
 )
 SIZED_SUITES = (*SUITES_ON_ROWS, conversions, inference, cython_interface, on_dask)
-FIXED_SUITES = (searches, comparators, posteriors)
+FIXED_SUITES = (searches, comparators, posteriors, by_position)

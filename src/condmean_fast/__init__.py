@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from ._functions.conditional import conditional_operator
 from ._functions.covariance import BandMoments, banded_covariance, tapered_covariance
+from ._functions.cross import cross_covariance
 from ._functions.inversion import invert_regression
-from ._linalg.public_matrix import BandCholesky, StructuredMatrix, SymmetricBand
+from ._linalg.positions import Positions
+from ._linalg.public_band import BandCholesky, SymmetricBand
+from ._linalg.public_cross import CrossCovariance
+from ._linalg.public_matrix import StructuredMatrix
+from ._linalg.public_neighbours import PositionBand, PositionCholesky
 from ._linalg.public_operator import ConditionalOperator
 
 if TYPE_CHECKING:
@@ -53,8 +58,12 @@ __all__ = [
     "BlockwiseTapering",
     "ConditionalMean",
     "ConditionalOperator",
+    "CrossCovariance",
     "DualMLECovariance",
     "InverseRegression",
+    "PositionBand",
+    "PositionCholesky",
+    "Positions",
     "PosteriorCovariance",
     "PosteriorRegressor",
     "PredictionRegion",
@@ -64,6 +73,7 @@ __all__ = [
     "TaperedCovariance",
     "banded_covariance",
     "conditional_operator",
+    "cross_covariance",
     "invert_regression",
     "tapered_covariance",
 ]

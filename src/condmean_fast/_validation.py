@@ -36,6 +36,13 @@ def is_dask(value: object) -> bool:
     return module is not None and isinstance(value, module.Array)
 
 
+def is_sparse(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and module.issparse(value)
+
+
 def check_real_dtype(name: str, dtype: np.dtype) -> None:
     if dtype.kind == "c":
         raise ValueError(
@@ -52,11 +59,15 @@ def check_real_dtype(name: str, dtype: np.dtype) -> None:
 
 def _from_container(name: str, value: ArrayLike) -> Array:
     pandas = sys.modules.get("pandas")
-    sparse = sys.modules.get("scipy.sparse")
     if pandas is not None and isinstance(value, pandas.DataFrame):
         # NumPy's probing of a frame's attributes takes far longer.
         return value.to_numpy()
-    if sparse is not None and sparse.issparse(value):
+    if hasattr(value, "complete") and hasattr(value, "to_sparse"):
+        raise ValueError(
+            f"`{name}` is a covariance matrix, where rows or columns of numbers are "
+            "needed. For a banded precision from the matrix, call its `complete`."
+        )
+    if is_sparse(value):
         raise ValueError(
             f"`{name}` is sparse, and sparse input is not supported. Pass "
             f"`{name}.toarray()`."
@@ -246,6 +257,38 @@ def as_number(name: str, value: Any, *, positive: bool) -> float:
             f"but is {value!r}."
         )
     return float(value)
+
+
+def as_places(name: str, value: ArrayLike, p: int) -> Array:
+    """The distinct places that a mask or a list of indices names: at least one."""
+    given = np.asarray(value)
+    if given.dtype == bool and given.shape == (p,):
+        given = np.flatnonzero(given)
+    if not given.size:
+        raise ValueError(f"`{name}` names no variable. Pass at least one.")
+    is_index = given.ndim == 1 and given.dtype.kind in "iu"
+    if not is_index or given.min() < -p or given.max() >= p:
+        raise ValueError(
+            f"`{name}` must be a boolean mask of length {p}, or integers below {p}."
+        )
+    places = given.astype(np.intp) % p
+    if np.bincount(places).max() > 1:
+        raise ValueError(
+            f"`{name}` names a variable twice. Pass distinct indices, or a boolean "
+            "mask."
+        )
+    return places
+
+
+def as_one_or_each(name: str, value: ArrayLike, count: int) -> Array:
+    """Finite numbers of shape (count,), from one or as many."""
+    values = as_floats(name, value)
+    if values.shape not in ((), (count,)):
+        raise ValueError(
+            f"`{name}` must be a number or have shape ({count},), but has shape "
+            f"{values.shape}."
+        )
+    return np.broadcast_to(values, count)
 
 
 def as_flag(name: str, value: Any) -> bool:

@@ -32,3 +32,22 @@ cdef int band_solve(
     const double* factor, Py_ssize_t p, Py_ssize_t k, double* columns,
     Py_ssize_t n_columns
 ) noexcept nogil
+
+# The same three for a skyline, whose columns differ in length. Column j holds rows j to
+# stops[j] - 1, from values[starts[j]] on. They return -2 unless `stops` (p) never
+# falls, j < stops[j] <= p, and `starts` (p + 1) sums the lengths from 0.
+cdef int skyline_moments(
+    const double* rows, Py_ssize_t n, Py_ssize_t p, Py_ssize_t row_step,
+    Py_ssize_t column_step, const Py_ssize_t* starts, const Py_ssize_t* stops,
+    bint center, double* mean_out, double* values_out
+) noexcept nogil
+
+cdef Py_ssize_t skyline_cholesky(
+    const double* values, Py_ssize_t p, const Py_ssize_t* starts,
+    const Py_ssize_t* stops, double shift, double* factor_out
+) noexcept nogil
+
+cdef int skyline_solve(
+    const double* factor, Py_ssize_t p, const Py_ssize_t* starts,
+    const Py_ssize_t* stops, double* columns, Py_ssize_t n_columns
+) noexcept nogil

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ._fitting.region import new_axes
-from ._linalg.public_matrix import SymmetricBand
+from ._linalg.public_band import SymmetricBand
+from ._linalg.public_neighbours import PositionBand
 from ._linalg.public_operator import ConditionalOperator
 from ._typing import Array, ArrayLike
 from ._validation import as_floats, as_integer, check_choice
@@ -21,10 +22,12 @@ __all__ = ["band", "coverage", "forecast", "operator", "tuning_curve"]
 _MOST_PIXELS = 2000
 
 
-def band(cov: SymmetricBand, ax: Any = None) -> Any:
+def band(cov: SymmetricBand | PositionBand, ax: Any = None) -> Any:
     """A band as an image of lag against position, in O(p bandwidth).
 
-    Over 2,000 columns are averaged in runs.
+    Over 2,000 columns are averaged in runs. With positions on a line or a ring, the
+    axes are position and distance, and segments follow each other. In more dimensions
+    it is a map of each variable's mean covariance with its neighbours.
 
     Examples
     --------
@@ -32,6 +35,9 @@ def band(cov: SymmetricBand, ax: Any = None) -> Any:
     >>> cm.plot.band(cm.SymmetricBand([[2, 2, 2], [1, 1, 0]])).get_ylabel()
     'Lag'
     """
+    if isinstance(cov, PositionBand):
+        is_flat = cov.positions.coords.shape[1] == 1
+        return _by_distance(cov, ax) if is_flat else _as_map(cov, ax)
     if not isinstance(cov, SymmetricBand):
         raise TypeError(
             f"`cov` must be a SymmetricBand, not {type(cov).__name__}. See "
@@ -48,6 +54,40 @@ def band(cov: SymmetricBand, ax: Any = None) -> Any:
     return _image(
         means, (-0.5, p - 0.5, width - 0.5, -0.5), "Variable", "Lag", "Covariance", ax
     )
+
+
+def _by_distance(cov: PositionBand, ax: Any) -> Any:
+    points = cov.positions._sorted
+    pairs = cov._sorted.pairs
+    along = points.coords[:, 0].copy()
+    edges = np.flatnonzero(np.diff(points.segments)) + 1
+    for edge in edges:
+        along[edge:] += along[:edge].max()
+    where = np.repeat(along, np.diff(pairs.starts)), points.distances(pairs, points)
+    bins = min(len(np.unique(along)), 400), min(len(np.unique(where[1][:10_000])), 60)
+    counts, across, down = np.histogram2d(*where, bins)
+    sums = np.histogram2d(*where, bins, weights=cov._sorted.values[0])[0]
+    means = np.ma.masked_where(counts == 0, sums / np.maximum(counts, 1))
+    extent = (across[0], across[-1], down[-1], down[0])
+    return _image(means.T, extent, "Position", "Distance", "Covariance", ax)
+
+
+def _as_map(cov: PositionBand, ax: Any) -> Any:
+    matrix = cov.to_sparse()
+    n_others = np.maximum(np.diff(matrix.indptr) - 1, 1)
+    means = (matrix.sum(axis=1) - cov.diagonal()) / n_others
+    coords = cov.positions.coords
+    places = coords.T[:2]
+    labels = ("First coordinate", "Second coordinate")
+    if cov.positions._is_on_sphere:
+        x, y, z = coords.T
+        places = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+        labels = ("Longitude", "Latitude")
+    ax = new_axes() if ax is None else ax
+    dots = ax.scatter(*places, c=means, s=np.clip(3e4 / len(means), 1, 36))
+    ax.figure.colorbar(dots, ax=ax, label="Mean covariance with neighbours")
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    return ax
 
 
 def operator(

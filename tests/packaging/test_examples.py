@@ -33,6 +33,12 @@ def forecast_curve(text):
     assert 65 <= numbers(text, "bands held")[0] <= 95
 
 
+def lorenz96_filter(text):
+    error, noise = numbers(text, "RMSE")
+    assert error < noise
+    assert numbers(text, "dense filter")[0] >= 10
+
+
 def dask_cluster(text):
     # Each column is e[j + 1] + 0.8 e[j], so only the first response can be predicted.
     first, *others = numbers(text, "each response")

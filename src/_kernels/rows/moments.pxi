@@ -3,8 +3,8 @@
 #
 # Uses support/vector.pxi.
 # Uses rows/lags.pxi: CHUNK, Strip, Window, add_lags, write_lags.
-# Uses rows/reading.pxi: Ahead, Block, MAX_TILE_ROWS, Packed, Rows, Table, Tile,
-#     is_column_major, look_ahead, pack, prefetch.
+# Uses rows/reading.pxi: Ahead, MAX_TILE_ROWS, Packed, Rows, Table, Tile,
+#     is_column_major, look_ahead, pack, prefetch, table_of_array.
 
 cdef struct MomentJob:
     const Table* table
@@ -180,21 +180,12 @@ cdef int moments_of_array(
 ) noexcept nogil:
     """`moments_of_columns` for all of one array of doubles."""
     cdef double* shift = allocate(p)
-    cdef Table table
+    cdef Table table = table_of_array(rows, n, p, row_step, column_step, shift)
     cdef Py_ssize_t j
     if shift == NULL:
         return NO_MEMORY
     for j in range(p if center else 0):
         shift[j] = rows[j * column_step]
-    table.blocks[0] = Block(
-        <const char*>rows, 0, p, 8 * row_step, 8 * column_step, 8, c"f"
-    )
-    table.n_blocks = 1
-    table.n_rows = n
-    table.n_columns = p
-    table.index = NULL
-    table.shift = shift
-    table.root_weights = NULL
     cdef MomentJob job = MomentJob(
         &table, n, center, width, NULL, 0, 0, mean, NULL, band, NULL
     )

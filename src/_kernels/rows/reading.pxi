@@ -105,6 +105,22 @@ cdef class Rows:
         return self.table.n_columns
 
 
+cdef Table table_of_array(
+    const double* rows, Py_ssize_t n, Py_ssize_t p, Py_ssize_t row_step,
+    Py_ssize_t column_step, const double* shift
+) noexcept nogil:
+    cdef Table table
+    memset(&table, 0, sizeof(Table))
+    table.blocks[0] = Block(
+        <const char*>rows, 0, p, 8 * row_step, 8 * column_step, 8, c"f"
+    )
+    table.n_blocks = 1
+    table.n_rows = n
+    table.n_columns = p
+    table.shift = shift
+    return table
+
+
 cdef inline Py_ssize_t row_number(const Table* table, Py_ssize_t i) noexcept nogil:
     return i if table.index == NULL else table.index[i]
 
@@ -125,8 +141,6 @@ cdef inline Py_ssize_t pack_strips(
     int n_vectors
 ) noexcept nogil:
     """Pack strips of `n_vectors` from `column` on, with their sums in registers.
-
-    Returns where they end.
 
     Returns where they end.
     """

@@ -3,7 +3,7 @@
 # dense matrices would have exhausted memory first.
 
 from scipy.linalg.cython_blas cimport dgemm, dtbsv, dtrsm
-from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf, dpstrf, dsyevr, dtrtri
+from scipy.linalg.cython_lapack cimport dgesvd, dpbtrf, dpotrf, dpstrf, dsyevr, dtrtri
 
 include "blas_int.pxi"
 
@@ -129,3 +129,39 @@ cdef bint polar_factor(
     # outᵀ = V Uᵀ, where `rows` now holds Vᵀ.
     dgemm(b"N", b"N", &m, &n, &n, &one, rows, &m, left, &n, &zero, out, &m)
     return info == 0
+
+
+# Panels of a skyline are column-major, so these three speak BLAS's own language.
+
+cdef inline void add_product(
+    char left_mode, char right_mode, blas_int m, blas_int n, blas_int k, double weight,
+    const double* left, blas_int left_pitch, const double* right, blas_int right_pitch,
+    double* out, blas_int out_pitch
+) noexcept nogil:
+    """out (m, n) += weight left @ right, where a mode of "T" transposes."""
+    cdef double one = 1
+    dgemm(
+        &left_mode, &right_mode, &m, &n, &k, &weight, <double*>left, &left_pitch,
+        <double*>right, &right_pitch, &one, out, &out_pitch
+    )
+
+
+cdef inline void divide_by_panel(
+    char mode, blas_int m, blas_int n, const double* lower, blas_int lower_pitch,
+    double* out, blas_int out_pitch
+) noexcept nogil:
+    """out (m, n) = out @ inv(lower), or its transpose for a mode of "T"."""
+    cdef double one = 1
+    dtrsm(
+        b"R", b"L", &mode, b"N", &m, &n, &one, <double*>lower, &lower_pitch, out,
+        &out_pitch
+    )
+
+
+cdef inline Py_ssize_t dense_cholesky(
+    double* matrix, blas_int order, blas_int pitch
+) noexcept nogil:
+    """As `lapack_cholesky`, for a dense lower triangle."""
+    cdef blas_int info = 0
+    dpotrf(b"L", &order, matrix, &pitch, &info)
+    return info - 1

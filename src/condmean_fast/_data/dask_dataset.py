@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import dask
@@ -11,11 +12,14 @@ import numpy as np
 
 from .._batches import slices
 from .._linalg.entries import reweigh, widened
+from .._linalg.pairs import Pairs
+from .._linalg.permuted import Order
 from .._typing import Array
 from .._validation import as_real
 from .columns import Columns
 from .dataset import Dataset, Result, checked_call
 from .moments import Moments, Needs, merge
+from .pair_scan import add_products, pick_columns, strips
 from .scan import scan
 
 # Fusion gives one key different tasks from one fold to the next, which the distributed
@@ -51,10 +55,7 @@ class DaskDataset(Dataset):
             return found[0].total(function, found[1], at_least)
         chunks = _whole_rows(self._joined(rows).astype(np.float64)).to_delayed().ravel()
         shipped = dask.delayed(function, traverse=False)
-        parts = [shipped(chunk) for chunk in chunks]
-        while len(parts) > 1:
-            parts = [dask.delayed(sum)(parts[part]) for part in slices(len(parts), 4)]
-        return parts[0].compute()
+        return _tree_sum([shipped(chunk) for chunk in chunks]).compute()
 
     def _local(self, rows: Array) -> tuple[Dataset, Array] | None:
         """The fetched rows with these columns, and the places of `rows` among them."""
@@ -157,14 +158,56 @@ class DaskDataset(Dataset):
             meta=np.empty((0, 0), dtype=object),
         )
         with dask.config.set(_UNFUSED):
-            strips = merged.compute()[0]
-        if strips[0] is None:
+            columns = merged.compute()[0]
+        if columns[0] is None:
             return None
-        return _side_by_side(strips, overlapped.chunks[1], lags)
+        return _side_by_side(columns, overlapped.chunks[1], lags)
+
+    def _pair_sums(
+        self,
+        pairs: Pairs,
+        order: Order,
+        mean: Array,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Array:
+        if rows is not None and (found := self._local(rows)):
+            return found[0]._pair_sums(pairs, order, mean, found[1], weights, n_threads)
+        joined = self._joined(rows)
+        totals = []
+        for strip in strips(pairs, order, max(joined.chunks[0])):
+            columns = pick_columns(joined, strip.variables).rechunk({1: -1})
+            on_chunk = partial(_strip_sums, strip.pairs, mean[strip.variables])
+            shipped = dask.delayed(on_chunk, traverse=False)
+            edges = np.cumsum([0, *columns.chunks[0]]).tolist()
+            chunks = zip(columns.to_delayed().ravel(), pairwise(edges), strict=True)
+            parts = [
+                shipped(chunk, None if weights is None else weights[start:stop])
+                for chunk, (start, stop) in chunks
+            ]
+            totals.append(_tree_sum(parts))
+        with dask.config.set(_UNFUSED):
+            return np.concatenate(dask.compute(*totals))
 
     def _check_finite(self, array: Any, columns: Columns) -> None:
         row = int(np.asarray(np.isfinite(array).all(axis=1)).argmin())
         columns.check_finite(np.asarray(array[row : row + 1]), row)
+
+
+def _tree_sum(parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        parts = [dask.delayed(sum)(parts[part]) for part in slices(len(parts), 4)]
+    return parts[0]
+
+
+def _strip_sums(
+    pairs: Pairs, mean: Array, chunk: Array, weights: Array | None
+) -> Array:
+    out = np.zeros(pairs.size)
+    if len(chunk):
+        add_products(as_real("Z", chunk), pairs, mean, weights, out)
+    return out
 
 
 def _side_by_side(strips: Any, widths: Sequence[int], lags: int) -> Moments:

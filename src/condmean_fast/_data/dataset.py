@@ -8,12 +8,15 @@ import numpy as np
 
 from .._batches import batch_size, batches, rows_in_cache, rows_per_product, slices
 from .._kernels import kernels
+from .._linalg.pairs import Pairs
+from .._linalg.permuted import Order
 from .._memory import require_floats
 from .._parallel import interruptible
 from .._typing import Array
 from .._validation import NotFinite, as_real, is_finite, raise_overflow
 from .columns import Columns
-from .moments import Moments, Needs
+from .moments import Moments, Nearby, Needs
+from .pair_scan import pair_sums
 from .scan import scan
 
 Result = TypeVar("Result")
@@ -114,7 +117,18 @@ class Dataset:
             )
         if rows is None and weights is None:
             self._check_underflow(moments)
-        return moments
+        if needs.positions is None:
+            return moments
+        pairs = needs.positions._pairs(needs.radius)
+        order = needs.positions._order
+        sums = self._pair_sums(pairs, order, moments.mean[0], rows, weights, n_threads)
+        sums /= moments.weight
+        nearby = Nearby(needs.positions, pairs, sums[None])
+        error = np.broadcast_to(moments.mean_error, moments.mean.shape)
+        # The sums are about the rounded means, which matters only under a huge offset.
+        if (error**2 > 1e-17 * moments.band[:, :, 0]).any():
+            nearby = nearby.plus_outer(1, error[:, None], -1)
+        return replace(moments, nearby=nearby)
 
     def gather(self, needs: Needs, center: bool) -> Moments:
         """The moments of all the rows, and the rows if `needs` asks for them."""
@@ -213,6 +227,17 @@ class Dataset:
         n_threads: int | None,
     ) -> Moments | None:
         return scan(self.arrays, needs, center, rows, weights, n_threads)
+
+    def _pair_sums(
+        self,
+        pairs: Pairs,
+        order: Order,
+        mean: Array,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Array:
+        return pair_sums(self.arrays, pairs, order, mean, rows, weights, n_threads)
 
     def _check_underflow(self, moments: Moments) -> None:
         """A column of tiny values would look constant, since its squares vanish."""

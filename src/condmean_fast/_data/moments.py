@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import kernels
+from .._lazy import lazy
 from .._linalg.dense import reciprocal
 from .._linalg.entries import add_outer, correlations, reweigh, to_dense
 from .._linalg.gram import Gram
+from .._linalg.pairs import Pairs
+from .._linalg.positions import Positions
 from .._typing import Array
 
 # Values that differ by less than this share of their size count as equal.
@@ -24,9 +27,17 @@ class Needs(NamedTuple):
     n_targets: int = 0  # the covariances with this many of the last columns
     gram: bool = False  # every covariance
     rows: bool = False  # the rows themselves
+    # The covariances within this distance, among the first variables, which have these.
+    radius: float = 0
+    positions: Positions | None = None
 
     def __or__(self, other: "Needs") -> "Needs":
-        return Needs._make(map(max, self, other))
+        positions = other.positions if self.positions is None else self.positions
+        return Needs._make([*map(max, self[:-1], other[:-1]), positions])
+
+    @property
+    def n_pairs(self) -> int:
+        return 0 if self.positions is None else self.positions._pairs(self.radius).size
 
     @property
     def is_dense(self) -> bool:
@@ -46,7 +57,35 @@ class Needs(NamedTuple):
     def n_floats(self, n_rows: int, n_columns: int) -> int:
         """The size of one sample's moments."""
         width = min(self.lags, n_columns) + 1
-        return n_columns * (1 + width + self.n_targets + self.rows * n_rows)
+        return (
+            n_columns * (1 + width + self.n_targets + self.rows * n_rows) + self.n_pairs
+        )
+
+
+class Nearby(NamedTuple):
+    """A stack of covariances among neighbours by position."""
+
+    positions: Positions
+    pairs: Pairs
+    values: Array  # (m, pairs)
+
+    def plus_outer(
+        self, weight: float, vectors: Array, vector_weight: float
+    ) -> "Nearby":
+        """As `add_outer`, for rows (m, r, p) in the user's order."""
+        ordered = vectors.take(self.positions._order.variables, axis=2)
+        values = self.pairs.outer(ordered)
+        values *= vector_weight
+        values += weight * self.values
+        return self._replace(values=values)
+
+    def scaled(self, scale: Array) -> "Nearby":
+        ordered = scale.take(self.positions._order.variables, axis=1)
+        return self._replace(values=self.pairs.scaled(self.values, ordered))
+
+    def with_diagonal(self, diagonal: Array) -> "Nearby":
+        ordered = diagonal.take(self.positions._order.variables, axis=1)
+        return self._replace(values=self.pairs.with_diagonal(self.values, ordered))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +102,7 @@ class Moments:
     mean_error: Array | float = 0.0
     # (m, n, p), centred and scaled so that rowsᵀ rows is the covariance.
     rows: Array | None = None
+    nearby: Nearby | None = None
 
     @classmethod
     def of_band(
@@ -78,6 +118,10 @@ class Moments:
         """Several stacks as one."""
         if len(parts) == 1:
             return parts[0]
+        nearby = parts[0].nearby
+        if nearby is not None:
+            values = [part.nearby.values for part in parts if part.nearby is not None]
+            nearby = nearby._replace(values=np.concatenate(values))
         return cls(
             n_rows=np.concatenate([part.n_rows for part in parts]),
             weight=np.concatenate([part.weight for part in parts]),
@@ -85,6 +129,7 @@ class Moments:
             band=np.concatenate([part.band for part in parts]),
             cross=np.concatenate([part.cross for part in parts]),
             centered=parts[0].centered,
+            nearby=nearby,
         )
 
     def take(self, sample: int) -> "Moments":
@@ -92,7 +137,8 @@ class Moments:
         one = slice(sample, sample + 1)
         arrays = (self.n_rows, self.weight, self.mean, self.band, self.cross)
         n_rows, weight, mean, band, cross = (array[one] for array in arrays)
-        return Moments(n_rows, weight, mean, band, cross, self.centered)
+        nearby = self.nearby and self.nearby._replace(values=self.nearby.values[one])
+        return Moments(n_rows, weight, mean, band, cross, self.centered, nearby=nearby)
 
     def variance(self, last: int | None = None) -> Array:
         """Of all variables or the last few, (m, p). It is exactly 0 for a constant."""
@@ -130,7 +176,14 @@ class Moments:
         mean = self.mean + move
         mean_error = (self.mean - mean) + move
         n_rows = self.n_rows + sign * other.n_rows
-        return Moments(n_rows, weight, mean, band, cross, self.centered, mean_error)
+        merged = Moments(n_rows, weight, mean, band, cross, self.centered, mean_error)
+        if self.nearby is None or other.nearby is None:
+            return merged
+        nearby = self.nearby.plus_outer(
+            our_share, gap[:, None], our_share * their_share
+        )
+        values = nearby.values + their_share * other.nearby.values
+        return replace(merged, nearby=nearby._replace(values=values))
 
     def without_each(self, rows: Array) -> "Moments":
         """One sample without each of its `rows` (m, p), by a rank-one downdate."""
@@ -145,6 +198,8 @@ class Moments:
             band=add_outer(self.band, stretch, gap[:, None], gap_weight),
             cross=stretch * self.cross + gap_weight * self._cross_products(gap),
             centered=self.centered,
+            nearby=self.nearby
+            and self.nearby.plus_outer(stretch, gap[:, None], gap_weight),
         )
 
     def with_rows(self, rows: Array | None) -> "Moments":
@@ -175,6 +230,25 @@ class SampleCovariance:
         if self.scale is not None:
             return rows * reciprocal(self.scale)[:, None]
         return rows if self.varies is None else rows * self.varies[:, None]
+
+    def within(self, radius: float) -> tuple[Pairs, Array]:
+        """The pairs within a distance, and their entries (m, pairs) of S."""
+        positions, widest, values = self._nearby
+        pairs = positions._pairs(radius)
+        if pairs.size == widest.size:
+            return pairs, values
+        return pairs, values.take(positions._narrowed(widest, radius), axis=1)
+
+    @lazy
+    def _nearby(self) -> Nearby:
+        nearby = self.moments.nearby
+        if nearby is None:
+            raise TypeError("A model that reads neighbours must state their positions.")
+        if self.scale is not None:
+            nearby = nearby.scaled(reciprocal(self.scale))
+        elif self.varies is not None:
+            nearby = nearby.scaled(self.varies * 1.0)
+        return nearby.with_diagonal(self.band[:, :, 0])
 
     def gram(self) -> Gram:
         """All of S, for a model that needs every covariance."""

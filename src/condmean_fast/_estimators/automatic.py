@@ -10,7 +10,8 @@ from .._families import grids
 from .._families.base import Family, Params
 from .._families.grids import DataSummary
 from .._families.kernel import KernelRidge
-from .covariance import BandedPrecision, RidgeCovariance
+from .._linalg.positions import Positions
+from .covariance import BandedPrecision, RidgeCovariance, TaperedCovariance
 
 
 def covariances() -> list[Any]:
@@ -19,6 +20,18 @@ def covariances() -> list[Any]:
         RidgeCovariance(target="root-decay"),
         BandedPrecision(k=[2, 8], ridge=[0.3, 0.03, 1e-3]),
     ]
+
+
+def covariances_at(positions: Positions, n_rows: int) -> list[Any]:
+    """For responses that may lie anywhere among the covariates."""
+    ridge = RidgeCovariance(target="root")
+    if not positions._points.is_line:
+        return [TaperedCovariance(eps=[0.3, 0.03]), ridge]
+    # Variables are seldom evenly spaced, so no one distance suits them all.
+    radii = grids.radii(positions, n_rows)
+    near = BandedPrecision(radii[:-2] or radii, [0.1, 0.01, 1e-3])
+    far = BandedPrecision(radii[-2:], [0.3, 0.1, 0.03, 0.01])
+    return [near, far, ridge]
 
 
 def noises() -> list[Any]:

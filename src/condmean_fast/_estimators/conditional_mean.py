@@ -9,12 +9,16 @@ from .._families.base import Params
 from .._families.blockwise import Blockwise, window_size
 from .._families.grids import DataSummary, Parameter, expand
 from .._fitting.plan import Entry, Plan
+from .._linalg.positions import as_positions
 from .._validation import as_flag, as_positive, as_positive_count, check_choice, is_auto
 from . import automatic
 from .members import Members, components
 from .regressor import Regressor
 
-_ORDER_ADVICE = "y must continue X in column order."
+_ORDER_ADVICE = (
+    "y must continue X in column order. Else pass `positions` to ConditionalMean."
+)
+_POSITION_ADVICE = "`positions` must list the columns of X, and then those of y."
 _SCORINGS = ("r2", "mse", "loglik")
 
 
@@ -22,7 +26,7 @@ class ConditionalMean(Regressor):
     """Predict the later variables from the earlier ones by Σ_YX Σ_XX⁻¹.
 
     Σ is a regularised covariance of all the variables. The columns of y must continue
-    those of X.
+    those of X, unless `positions` says where they are.
 
     Parameters
     ----------
@@ -31,6 +35,10 @@ class ConditionalMean(Regressor):
         grid, or any of scikit-learn's. A list blends each member's winner. A list of
         (weight, estimator) pairs, such as `components_`, is a fixed blend. "auto"
         lists ridge towards two targets, and a banded precision.
+    positions : Positions or array, optional
+        Where the columns of X and then those of y are, so that responses may lie among
+        the covariates. Each member's `k` is then a distance. "auto" lists a ridge, and
+        two banded precisions on a line or a taper elsewhere.
     nonlinear : bool, default=False
         Add two kernel members to the blend. The fit then keeps up to 1,200 training
         rows, and has no `coef_`.
@@ -78,6 +86,7 @@ class ConditionalMean(Regressor):
         self,
         covariance: Any = "auto",
         *,
+        positions: Any = None,
         nonlinear: bool = False,
         fit_intercept: bool = True,
         cv: Any = "auto",
@@ -85,6 +94,7 @@ class ConditionalMean(Regressor):
         verbose: bool = False,
     ) -> None:
         self.covariance = covariance
+        self.positions = positions
         self.nonlinear = nonlinear
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -100,10 +110,7 @@ class ConditionalMean(Regressor):
         check_choice("scoring", self.scoring, _SCORINGS)
         center = as_flag("fit_intercept", self.fit_intercept)
         summary = DataSummary(data, center)
-        listed = self.covariance
-        if is_auto(listed):
-            listed = automatic.covariances()
-        members = Members.of("covariance", listed)
+        members = self._members(data)
         if as_flag("nonlinear", self.nonlinear):
             members = members.with_kernels(automatic.CURVE_KERNELS)
         return Plan(
@@ -114,10 +121,22 @@ class ConditionalMean(Regressor):
             self.cv,
             self.scoring,
             members.weights,
-            advice=_ORDER_ADVICE,
+            advice=_POSITION_ADVICE if members.have_positions else _ORDER_ADVICE,
+            has_boundary=not members.have_positions,
             n_runs=LONG_RUNS,
             progress=as_flag("verbose", self.verbose),
         )
+
+    def _members(self, data: Dataset) -> Members:
+        listed = self.covariance
+        if self.positions is None:
+            listed = automatic.covariances() if is_auto(listed) else listed
+            return Members.of("covariance", listed)
+        at = as_positions(self.positions, data.n_columns, "`X` and then `y`")
+        listed = (
+            automatic.covariances_at(at, data.n_rows) if is_auto(listed) else listed
+        )
+        return Members.of("covariance", listed).at(at)
 
     def _needs_only_moments(self) -> bool:
         members = Members.of("covariance", self.covariance)
@@ -238,6 +257,7 @@ class BlockwiseTapering(Regressor):
             self.cv,
             self.scoring,
             advice=_ORDER_ADVICE,
+            has_boundary=True,
             n_runs=LONG_RUNS,
             progress=as_flag("verbose", self.verbose),
         )

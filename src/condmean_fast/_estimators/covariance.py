@@ -5,6 +5,7 @@ from typing import Any
 
 from .._families import grids, targets
 from .._families.base import Family, Params
+from .._families.by_position import PositionPrecision, PositionTapering
 from .._families.covariance import CovarianceFamily
 from .._families.grids import DataSummary, Parameter
 from .._families.inverse.family import Inverse
@@ -18,14 +19,13 @@ from .._validation import (
     as_floats,
     as_non_negative,
     as_positive,
-    as_positive_count,
     check_choice,
     is_auto,
 )
-from .covariance_base import CovarianceEstimator
+from .covariance_base import CovarianceEstimator, NeighbourEstimator
 
 
-class TaperedCovariance(CovarianceEstimator):
+class TaperedCovariance(NeighbourEstimator):
     """The sample covariance of ordered variables, tapered and made positive definite.
 
     A fit costs O(n p k + p k²), and factors add O(n p min(n, p)).
@@ -43,8 +43,10 @@ class TaperedCovariance(CovarianceEstimator):
         they leave.
     taper : {"auto", "trapezoid", "gaspari-cohn"} or callable, default="auto"
         As in `tapered_covariance`. "auto" is the paper's trapezoid for a given `k`.
-        Where `k` is "auto" too, it is Gaspari-Cohn's, which needs almost no shift and
-        so keeps strong correlations.
+        Where `k` is "auto" too, or with `positions`, it is Gaspari-Cohn's, which needs
+        almost no shift and so keeps strong correlations.
+    positions : Positions or array, optional
+        Where the variables are. `k` is then a distance in their unit.
     standardize : bool, default=True
         Act on the correlation matrix, and keep the sample's variances. False acts in
         the data's units.
@@ -58,8 +60,9 @@ class TaperedCovariance(CovarianceEstimator):
 
     Attributes
     ----------
-    covariance_ : SymmetricBand of shape (p, p), or StructuredMatrix with factors
-        The estimate.
+    covariance_ : SymmetricBand of shape (p, p)
+        The estimate. It is a PositionBand with `positions`, and a StructuredMatrix with
+        factors.
     location_ : array of shape (p,)
         The mean.
     bandwidth_ : int
@@ -90,6 +93,7 @@ class TaperedCovariance(CovarianceEstimator):
         *,
         n_factors: Any = 0,
         taper: Taper = "auto",
+        positions: Any = None,
         standardize: bool = True,
         assume_centered: bool = False,
         cv: Any = "auto",
@@ -99,19 +103,24 @@ class TaperedCovariance(CovarianceEstimator):
         self.eps = eps
         self.n_factors = n_factors
         self.taper = taper
+        self.positions = positions
         self.standardize = standardize
         self.assume_centered = assume_centered
         self.cv = cv
         self.verbose = verbose
 
     def _parameters(self) -> Sequence[Parameter]:
-        bandwidth = Parameter("k", self.k, as_positive_count, _taper_widths)
+        bandwidth = self._bandwidth(_taper_widths, is_taper=True)
         return _with_factors_and_floor(self, bandwidth)
 
     def _family(self, grid: list[Params]) -> CovarianceFamily:
         if self.taper is None:
             raise ValueError(
                 "`taper` is None. For a band without a taper, use BandedCovariance."
+            )
+        if self.positions is not None:
+            return PositionTapering(
+                grid, self._at, self.taper, standardize=self.standardize
             )
         if not is_auto(self.taper):
             return Tapering(grid, self.taper, standardize=self.standardize)
@@ -122,7 +131,7 @@ class TaperedCovariance(CovarianceEstimator):
         return Tapering(named, "gaspari-cohn", standardize=self.standardize)
 
 
-class BandedCovariance(CovarianceEstimator):
+class BandedCovariance(NeighbourEstimator):
     """The sample covariance of ordered variables, cut off and made positive definite.
 
     A fit costs O(n p k + p k²), and factors add O(n p min(n, p)). With `k=0` it is
@@ -139,6 +148,8 @@ class BandedCovariance(CovarianceEstimator):
     n_factors : int, list or "auto", default=0
         Principal components that are kept whole. The band and `eps` apply to what they
         leave.
+    positions : Positions or array, optional
+        Where the variables are. `k` is then a distance in their unit.
     standardize : bool, default=True
         Act on the correlation matrix, and keep the sample's variances. False acts in
         the data's units.
@@ -152,8 +163,9 @@ class BandedCovariance(CovarianceEstimator):
 
     Attributes
     ----------
-    covariance_ : SymmetricBand of shape (p, p), or StructuredMatrix with factors
-        The estimate.
+    covariance_ : SymmetricBand of shape (p, p)
+        The estimate. It is a PositionBand with `positions`, and a StructuredMatrix with
+        factors.
     location_ : array of shape (p,)
         The mean.
     bandwidth_ : int
@@ -183,6 +195,7 @@ class BandedCovariance(CovarianceEstimator):
         eps: Any = "auto",
         *,
         n_factors: Any = 0,
+        positions: Any = None,
         standardize: bool = True,
         assume_centered: bool = False,
         cv: Any = "auto",
@@ -191,19 +204,22 @@ class BandedCovariance(CovarianceEstimator):
         self.k = k
         self.eps = eps
         self.n_factors = n_factors
+        self.positions = positions
         self.standardize = standardize
         self.assume_centered = assume_centered
         self.cv = cv
         self.verbose = verbose
 
     def _parameters(self) -> Sequence[Parameter]:
-        return _with_factors_and_floor(self, Parameter("k", self.k, as_count, _lags))
+        return _with_factors_and_floor(self, self._bandwidth(_lags))
 
     def _family(self, grid: list[Params]) -> CovarianceFamily:
+        if self.positions is not None:
+            return PositionTapering(grid, self._at, None, standardize=self.standardize)
         return Tapering(grid, taper=None, standardize=self.standardize)
 
 
-class BandedPrecision(CovarianceEstimator):
+class BandedPrecision(NeighbourEstimator):
     """A covariance with a banded inverse: each variable regressed on the k before it.
 
     It suits smooth curves, whose correlations are long but whose partial correlations
@@ -215,6 +231,9 @@ class BandedPrecision(CovarianceEstimator):
         The order of the regressions.
     ridge : float, list or "auto", default="auto"
         Added to the diagonal of the sample covariance, which has divisor n.
+    positions : Positions or array, optional
+        Where the variables are. `k` is then a distance in their unit. They must
+        lie on a line.
     standardize : bool, default=True
         Act on the correlation matrix, and divide by 1 + `ridge` to keep the sample's
         variances. False acts in the data's units.
@@ -257,6 +276,7 @@ class BandedPrecision(CovarianceEstimator):
         k: Any = "auto",
         ridge: Any = "auto",
         *,
+        positions: Any = None,
         standardize: bool = True,
         assume_centered: bool = False,
         cv: Any = "auto",
@@ -264,6 +284,7 @@ class BandedPrecision(CovarianceEstimator):
     ) -> None:
         self.k = k
         self.ridge = ridge
+        self.positions = positions
         self.standardize = standardize
         self.assume_centered = assume_centered
         self.cv = cv
@@ -273,10 +294,13 @@ class BandedPrecision(CovarianceEstimator):
         ridges = _ridges(self.standardize, highest=0, lowest=-7)
         return [
             Parameter("ridge", self.ridge, as_non_negative, ridges),
-            Parameter("k", self.k, as_count, _lags),
+            self._bandwidth(_lags),
         ]
 
     def _family(self, grid: list[Params]) -> CovarianceFamily:
+        if self.positions is not None:
+            self._at._require_line("`BandedPrecision`")
+            return PositionPrecision(grid, self._at, standardize=self.standardize)
         return PrecisionBanding(grid, standardize=self.standardize)
 
 

@@ -11,14 +11,24 @@ from sklearn.utils.metaestimators import available_if
 from .._data.reading import read_dataset
 from .._families.base import Family, Params
 from .._families.covariance import Conditioning, CovarianceFamily
-from .._families.grids import DataSummary, Parameter, expand
+from .._families.grids import AutoGrid, DataSummary, Parameter, expand, radii
 from .._families.inverse.family import Inverse
 from .._fitting import gaussian
 from .._fitting.covariance import CovarianceFit, extend_covariance, fit_covariance
 from .._linalg.dense import center_rows
+from .._linalg.positions import Positions, as_positions
 from .._linalg.public_matrix import StructuredMatrix
 from .._typing import Array, ArrayLike, Seed
-from .._validation import as_flag, as_generator, as_integer, is_auto
+from .._validation import (
+    as_count,
+    as_flag,
+    as_generator,
+    as_integer,
+    as_non_negative,
+    as_positive,
+    as_positive_count,
+    is_auto,
+)
 from .base import Estimator, streams
 
 
@@ -154,7 +164,7 @@ class CovarianceEstimator(GaussianEstimator):
         """
         data = read_dataset(Z, name="Z")
         earlier = self._before(data)
-        family = self._family_for(None)
+        family = self._family_for(DataSummary(data, self._centers))
         self._state = extend_covariance(family, data, earlier, self._centers)
         return self
 
@@ -198,3 +208,43 @@ class CovarianceEstimator(GaussianEstimator):
 
     def _fixed_at(self, params: Params) -> Self:
         return clone(self).set_params(**params)
+
+
+class NeighbourEstimator(CovarianceEstimator):
+    """An estimator whose `k` is a lag or, with `positions`, a distance."""
+
+    k: Any
+    positions: Any
+
+    @property
+    def _at(self) -> Positions:
+        at = self.positions
+        return at if isinstance(at, Positions) else Positions(at)
+
+    def _bandwidth(self, lags: AutoGrid, is_taper: bool = False) -> Parameter:
+        if self.positions is None:
+            return Parameter(
+                "k", self.k, as_positive_count if is_taper else as_count, lags
+            )
+
+        def distances(summary: DataSummary, earlier: Params) -> list[float]:
+            at = self._at
+            if not is_taper:
+                return radii(at, summary.n_rows)
+            # A taper has little weight beyond half of k.
+            return sorted(
+                {min(2 * k, at._widest_taper) for k in radii(at, summary.n_rows)}
+            )
+
+        check = as_positive if is_taper else as_non_negative
+        return Parameter("k", self.k, check, distances)
+
+    def _family_for(self, summary: DataSummary | None) -> CovarianceFamily:
+        if self.positions is None or summary is None:
+            return super()._family_for(summary)
+        names = f"`{summary.data.x_columns.argument}`"
+        if summary.data.n_responses > summary.n_targets:
+            names += " and then `y`"
+        settings = self._settings()
+        settings.positions = as_positions(self.positions, summary.n_variables, names)
+        return settings._family(settings._grid(summary))

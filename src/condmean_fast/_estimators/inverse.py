@@ -14,7 +14,8 @@ from .._families.inverse.standard_fit import StandardFit
 from .._fitting.fit import Fit
 from .._fitting.inverse import fit_inverse_regression
 from .._fitting.plan import Plan
-from .._linalg.public_matrix import StructuredMatrix, publish
+from .._linalg.public_band import publish
+from .._linalg.public_matrix import StructuredMatrix
 from .._typing import Array, ArrayLike, Seed
 from .._validation import as_flag, as_generator, as_level, check_choice, is_auto
 from . import automatic

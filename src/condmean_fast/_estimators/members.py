@@ -11,12 +11,15 @@ from .._families.covariance import Conditioning, CovarianceFamily
 from .._families.foreign import Foreign
 from .._families.grids import DataSummary
 from .._families.inverse.family import DiagonalInverse, Inverse
+from .._families.targets import WINDOWS
 from .._fitting.fit import Fit
 from .._fitting.plan import Entry
+from .._linalg.positions import Positions, have_same_places
 from .._typing import Array
 from .._validation import as_floats, as_positive, is_auto
 from .automatic import MaternMember
-from .covariance_base import CovarianceEstimator
+from .covariance import DualMLECovariance
+from .covariance_base import CovarianceEstimator, NeighbourEstimator
 
 
 class Source(Protocol):
@@ -112,6 +115,14 @@ class Members:
         """A fixed blend already says which kernels it has."""
         return self if self.weights else replace(self, items=[*self.items, *kernels])
 
+    def at(self, positions: Positions) -> "Members":
+        """With these positions for each member that reads the order of the columns."""
+        return replace(self, items=[_placed(item, positions) for item in self.items])
+
+    @property
+    def have_positions(self) -> bool:
+        return any(getattr(item, "positions", None) is not None for item in self.items)
+
     def needs_only_moments(self) -> bool:
         if len(self.items) > 1 or is_auto(self.items[0]):
             return False
@@ -166,6 +177,23 @@ class Members:
 def components(fit: Fit) -> list[tuple[float, Any]]:
     """The fit's members as a user could list them again."""
     return [(m.weight, m.source._fixed_at(m.params)) for m in fit.members]
+
+
+def _placed(item: Any, positions: Positions) -> Any:
+    if isinstance(item, NeighbourEstimator):
+        if item.positions is not None and not have_same_places(item._at, positions):
+            raise ValueError(
+                "`covariance` has other `positions` than the regressor. Pass them once."
+            )
+        return item._settings().set_params(positions=positions)
+    target = getattr(item, "target", None)
+    follows_columns = isinstance(target, str) and target in (*WINDOWS, "derivative")
+    if follows_columns or isinstance(item, DualMLECovariance):
+        raise ValueError(
+            f"`covariance` holds {item!r}, which follows the order of the columns and "
+            "cannot take `positions`. Choose a tapered or banded one."
+        )
+    return item
 
 
 def _name(item: Any) -> str:

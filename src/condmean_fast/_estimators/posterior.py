@@ -13,7 +13,7 @@ from .._fitting.posterior.covariance import CovariancePosterior, sample_covarian
 from .._fitting.posterior.plan import PosteriorOptions, Prior
 from .._fitting.posterior.regression import OperatorPosterior, fit_posterior
 from .._linalg.operator import Operators
-from .._linalg.public_matrix import SymmetricBand
+from .._linalg.public_neighbours import NeighbourMatrix
 from .._linalg.public_operator import ConditionalOperator, check_implicit_size
 from .._typing import Array, ArrayLike, Seed
 from .._validation import (
@@ -118,6 +118,8 @@ class PosteriorCovariance(GaussianEstimator):
         options = _options(self, data)
         center = inner._centers
         family = inner._family_for(DataSummary(data, center))
+        if (positions := family.joint_needs.positions) is not None:
+            positions._require_line("A posterior")
         point = fit_covariance(
             family,
             data,
@@ -127,7 +129,7 @@ class PosteriorCovariance(GaussianEstimator):
             is_automatic=inner._is_automatic(),
             progress=options.progress,
         )
-        if not isinstance(point.matrix, SymmetricBand):
+        if not isinstance(point.matrix, NeighbourMatrix):
             raise _needs_band(inner)
         params = point.tuning.candidates[point.tuning.best]
         if is_auto(getattr(inner, "eps", None)):
@@ -143,20 +145,17 @@ class PosteriorCovariance(GaussianEstimator):
         """The sampler that was used."""
         return self._posterior.sampler.name
 
-    def covariance_interval(
-        self, level: float = 0.95
-    ) -> tuple[SymmetricBand, SymmetricBand]:
+    def covariance_interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Equal-tailed credible intervals (lower, upper) for each entry.
 
         It draws again, so it costs as much as `fit`.
         """
         progress = as_flag("verbose", self.verbose)
-        lower, upper = self._posterior.interval(as_level(level), progress)
-        return SymmetricBand(lower.T), SymmetricBand(upper.T)
+        return self._posterior.interval(as_level(level), progress)
 
-    def iter_draws(self) -> Iterator[SymmetricBand]:
+    def iter_draws(self) -> Iterator[Any]:
         """The draws (p, p) behind `covariance_`, with one batch in memory at a time."""
-        return (SymmetricBand(band.T) for band in self._posterior.draws())
+        return self._posterior.draws()
 
     @property
     def _posterior(self) -> CovariancePosterior:
@@ -252,6 +251,12 @@ class PosteriorRegressor(Regressor):
             )
         options = _options(self, data)
         plan = self.regressor._plan(data)
+        if any(family.joint_needs.positions for family in plan.families):
+            raise ValueError(
+                "`regressor` has `positions`, but the posterior of an operator needs y "
+                "to continue X in one dimension. Use PosteriorCovariance, and "
+                "`conditional_operator` on its draws."
+            )
         if plan.blends:
             raise ValueError(
                 "A posterior needs a single model, but `regressor` is a blend. Give it "

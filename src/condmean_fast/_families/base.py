@@ -189,7 +189,8 @@ class Family(Gridded):
         """How many band entries one fold works through, or the like of that."""
         p = data.window(self.window).n_columns
         # Whatever the width, a variable costs as much as eight lags.
-        return p * sum(min(self.needs(params).lags, p) + 8 for params in self.grid)
+        needs = map(self.needs, self.grid)
+        return sum(p * (min(each.lags, p) + 8) + 8 * each.n_pairs for each in needs)
 
     def leave_one_out_cost(self, data: Dataset) -> float:
         if self.joint_needs.is_dense:

@@ -67,14 +67,15 @@ class Conditioning(Family):
 
     @property
     def shapes_regions(self) -> bool:
-        return True
+        # Among scattered responses, the residual covariance has no compact form.
+        return self.joint_needs.positions is None
 
     @property
     def window(self) -> float:
         return replace(self.covariance, grid=self.grid).window
 
     def tuning_columns(self, data: Dataset) -> Dataset:
-        return data if self.joint_needs.is_dense else data.window(_tuning_size(self))
+        return data if _reads_every_column(self) else data.window(_tuning_size(self))
 
     def needs(self, params: Params) -> Needs:
         return self.covariance.needs(params)
@@ -105,13 +106,17 @@ class Density(Family):
 
     def tuning_columns(self, data: Dataset) -> Dataset:
         size = _tuning_size(self)
-        if self.joint_needs.is_dense or data.n_columns < 2 * size or not data.in_memory:
+        if _reads_every_column(self) or data.n_columns < 2 * size or not data.in_memory:
             return data
         data.moments(Needs(), center=True)  # so that a bad value's own place is named
         # The few pairs that the joins make neighbours are mere noise to every model.
         length = size // _TUNING_RUNS
         starts = np.linspace(0, data.n_columns - length, _TUNING_RUNS).astype(int)
         return replace(data, X=data.X[:, (starts[:, None] + np.arange(length)).ravel()])
+
+
+def _reads_every_column(family: Family) -> bool:
+    return family.joint_needs.is_dense or family.joint_needs.positions is not None
 
 
 def _tuning_size(family: Family) -> int:

@@ -9,10 +9,12 @@ import numpy as np
 from .._batches import batches
 from .._data.dataset import Dataset
 from .._data.moments import Moments
-from .._linalg.operator import Operators, weighted_sum
+from .._linalg.operator import ImplicitTerm, Operators, weighted_sum
 from .._linalg.projection import project
 from .._memory import require_floats
+from .._parallel import interruptible
 from .._typing import Array
+from .._validation import NotFinite, is_finite
 from .matern import MaternKernel
 
 
@@ -116,6 +118,8 @@ class FittedMap:
         size = len(rows) * len(self.intercept)
         require_floats(size, "The prediction", "Predict fewer rows at a time.")
         out = self._apply_operator(rows)
+        for implicit in self.operator.implicit_terms:
+            _add_implicit(implicit, rows, out)
         if not self.kernels:
             return out
         for part in batches(len(rows), len(self.kernels[0].coef), at_least=64):
@@ -134,3 +138,15 @@ class FittedMap:
         if corner.size:
             out[:, : len(corner)] += project(near, corner, np.zeros(len(corner)))
         return out
+
+
+def _add_implicit(term: ImplicitTerm, rows: Array, out: Array) -> None:
+    for part in interruptible(
+        batches(len(rows), term.covariance.shape[1], at_least=32)
+    ):
+        some = np.asarray(rows[part, -len(term.inputs) :], np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            out[part] += term.apply(some.T[None])[0].T
+        # A covariate without neighbours does not reach the products.
+        if not (is_finite(some) and is_finite(out[part])):
+            raise NotFinite

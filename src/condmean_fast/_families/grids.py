@@ -14,6 +14,7 @@ from .._data.dataset import Dataset
 from .._data.moments import Moments, Needs
 from .._lazy import lazy
 from .._linalg.gram import Gram
+from .._linalg.positions import Positions
 from .._typing import Array
 from .._validation import is_auto
 from .base import Params
@@ -138,6 +139,14 @@ def bandwidths(n_rows: int, least: int, most: int) -> list[int]:
     """Lags in steps of about √2. Beyond half the rows, a band is mostly noise."""
     most = max(min(most, max(n_rows // 2, 4)), least)
     return sorted({min(max(k, least), most) for k in (least, *_BANDWIDTHS)})
+
+
+def radii(positions: Positions, n_rows: int) -> list[float]:
+    """Distances within which a typical variable has 2, 4, 8, … neighbours."""
+    counts = [n for n in (2, 4, 8, 16, 32, 64, 128) if n <= max(n_rows, 8)]
+    # A little more, so that rounding drops none of them on a regular grid.
+    typical = 1.1 * positions._points.typical_distances(counts)
+    return sorted(set(multiples(1, typical[typical > 0]))) or [1.0]
 
 
 def factor_counts(summary: DataSummary, earlier: Params) -> list[int]:

@@ -8,7 +8,8 @@ from .._data.dataset import Dataset
 from .._data.moments import Moments
 from .._families.covariance import CovarianceFamily, Density
 from .._lazy import lazy
-from .._linalg.public_matrix import StructuredMatrix, publish
+from .._linalg.public_band import publish
+from .._linalg.public_matrix import StructuredMatrix
 from .._linalg.structure import Structure
 from .._typing import Array, ArrayLike
 from .._validation import TooFewRows, check_row_count, is_auto

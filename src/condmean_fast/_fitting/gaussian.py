@@ -45,14 +45,16 @@ def impute(
     """
     filled = rows.copy()
     std = np.zeros(rows.shape if with_std else 0)
+    no_noise = np.zeros(covariance.shape)
     patterns: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(gaps.any(axis=1)).tolist():
         patterns.setdefault(gaps[row].tobytes(), []).append(row)
     for members in patterns.values():
         observed = ~gaps[members[0]]
         centred = (rows[members] - mean) * observed
-        means, variance = covariance.fill(centred.T[None], observed, with_std)
+        given = covariance.given(observed, no_noise)
+        means = given.means(centred.T[None])
         filled[members] = np.where(observed, rows[members], means[0].T + mean)
-        if variance is not None:
-            std[members] = np.sqrt(np.maximum(variance[0], 0)) * ~observed
+        if with_std:
+            std[members] = np.sqrt(np.maximum(given.variance()[0], 0)) * ~observed
     return filled, std

@@ -44,6 +44,7 @@ class Plan:
     weights: Sequence[float] | None = None  # of a blend that the user fixed
     debias: bool | str = False
     advice: str | None = None  # what to try if no candidate beats the mean
+    has_boundary: bool = False  # whether y is taken to continue X
     progress: bool = False
     n_runs: int = SHORT_RUNS  # of rows, which cv="auto" deals to its folds
 
@@ -166,4 +167,5 @@ def add_chunk(earlier: Seen | None, data: Dataset, needs: Needs, center: bool) -
 
 
 def _layout(moments: Moments) -> tuple[Any, ...]:
-    return moments.band.shape, moments.cross.shape, moments.centered
+    n_pairs = moments.nearby and moments.nearby.pairs.size
+    return moments.band.shape, moments.cross.shape, moments.centered, n_pairs

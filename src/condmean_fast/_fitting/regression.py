@@ -1,6 +1,5 @@
 """Fitting a regressor: cross-validate, select, blend, debias and calibrate."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from .._families.base import Family, Predictor
 from .._families.fitted_map import FittedMap
 from .._typing import Array, ArrayLike
 from .._validation import TooFewRows, as_doubles, check_row_count, is_auto
+from .advice import warn_of_misuse
 from .calibration import CrossValidated, lone_exceptions
 from .candidates import Choice, map_families
 from .cross_validation import Trial
@@ -25,7 +25,7 @@ from .plan import Plan, Seen, Tuning, Unfinished, add_chunk, mergeable
 from .racing import prepare_trials
 from .residual_shape import leverage_odds
 from .scale import fit_scale
-from .search import HeldOut, Selection, loss_of_the_mean, select
+from .search import HeldOut, Selection, select
 
 
 def fit_regression(plan: Plan, data: Dataset, groups: ArrayLike = None) -> Fit:
@@ -72,8 +72,7 @@ def assemble(
     """The calibrated fit of a search, from the final predictor of each choice."""
     # Of the families' windows, the widest has every column that the blend reads.
     widest = max(trials, key=lambda trial: (trial.data.n_columns, trial.data.n_rows))
-    if plan.advice:
-        _warn_unless_better_than_mean(selection, widest, plan.advice)
+    warn_of_misuse(plan, selection, widest)
     moments = [trial.moments for trial in trials]
     seen = Seen.of(data, mergeable(plan, moments[0]))
     tuning = Tuning(plan.candidates, selection.best, cv, selection.scores)
@@ -222,15 +221,6 @@ def _debiased(
         replace(fit, map=debiased, before_debiasing=fit.map),
         replace(held_out, residuals=result.residuals),
     )
-
-
-def _warn_unless_better_than_mean(
-    selection: Selection, trial: Trial, advice: str
-) -> None:
-    to_beat = loss_of_the_mean(trial)
-    if to_beat and selection.least_loss >= to_beat * (1 - 1e-12):
-        message = f"No candidate beats predicting the mean on held-out rows. {advice}"
-        warnings.warn(message, stacklevel=2)
 
 
 def _leverage_odds(fitted: FittedMap, data: Dataset, held_out: HeldOut) -> float:

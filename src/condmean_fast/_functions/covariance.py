@@ -1,28 +1,39 @@
 """The public functions from rows to banded and tapered covariances."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from .._data.columns import Columns
 from .._data.dataset import Dataset
 from .._data.moments import Moments, Needs, merge
 from .._data.reading import read_dataset
 from .._linalg.entries import flat_weights, reweigh, taper_weights
-from .._linalg.public_matrix import SymmetricBand
+from .._linalg.positions import Positions, as_positions, have_same_places
+from .._linalg.public_band import SymmetricBand
+from .._linalg.public_neighbours import PositionBand
 from .._typing import Array, ArrayLike, Taper
-from .._validation import as_flag, as_integer, as_non_negative, check_row_count
+from .._validation import (
+    as_flag,
+    as_integer,
+    as_non_negative,
+    as_positive,
+    check_row_count,
+)
 
 
 def banded_covariance(
     Z: ArrayLike,
-    k: int,
+    k: float,
     *,
+    positions: Any = None,
     assume_centered: bool = False,
     ddof: float = 0,
     sample_weight: ArrayLike = None,
     n_threads: int | None = None,
-) -> SymmetricBand:
-    """The sample covariance at lags 0 to `k`.
+) -> Any:
+    """The sample covariance at lags 0 to `k`, or among variables up to `k` apart.
 
     It takes one pass over the rows, and 2 n p k flops.
 
@@ -31,8 +42,11 @@ def banded_covariance(
     Z : array of shape (n, p)
         Rows of ordered variables, of any real type and layout, or a Dask array. It is
         not copied.
-    k : int
-        The greatest lag kept. Values of p or more keep the whole matrix.
+    k : int or float
+        The greatest lag kept, or the greatest distance. Lags of p or more keep the
+        whole matrix.
+    positions : Positions or array of shape (p,) or (p, d), optional
+        Where the variables are. `k` is then in their unit.
     assume_centered : bool, default=False
         Take the mean to be zero.
     ddof : float, default=0
@@ -44,7 +58,7 @@ def banded_covariance(
 
     Returns
     -------
-    SymmetricBand
+    SymmetricBand, or PositionBand with `positions`
         It need not be positive definite; see `SymmetricBand.adjust`.
 
     Examples
@@ -56,20 +70,21 @@ def banded_covariance(
            [0., 6., 9.]])
     """
     data = read_dataset(Z, None, sample_weight, name="Z")
-    width = min(as_integer("k", k, 0) + 1, data.n_columns)
-    return _covariance(data, flat_weights(width), assume_centered, ddof, n_threads)
+    needs = _needs(data, k, positions)
+    return _covariance(data, needs, None, assume_centered, ddof, n_threads)
 
 
 def tapered_covariance(
     Z: ArrayLike,
-    k: int,
+    k: float,
     *,
+    positions: Any = None,
     taper: Taper = "auto",
     assume_centered: bool = False,
     ddof: float = 0,
     sample_weight: ArrayLike = None,
     n_threads: int | None = None,
-) -> SymmetricBand:
+) -> Any:
     """The sample covariance times weights that fall to zero at lag `k`.
 
     The cost and the other parameters are those of `banded_covariance`.
@@ -78,17 +93,17 @@ def tapered_covariance(
     ----------
     Z : array of shape (n, p)
         Rows of ordered variables.
-    k : int
-        The first lag with weight zero, at least 1.
+    k : int or float
+        The first lag, or the distance, with weight zero.
     taper : {"auto", "trapezoid", "gaspari-cohn"} or callable, default="auto"
-        "auto" is the trapezoid. The trapezoid is 1 up to lag k / 2 and then falls
-        linearly. Gaspari-Cohn, of half-width k / 2, keeps the matrix semi-definite. A
+        "auto" is the trapezoid, or Gaspari-Cohn with `positions`.
+        The trapezoid is 1 up to lag k / 2 and then falls linearly.
+        Gaspari-Cohn, of half-width k / 2, keeps the matrix semi-definite. A
         function is called with each value of lag / k, and returns the weight.
 
     Returns
     -------
-    SymmetricBand
-        Of bandwidth k - 1.
+    SymmetricBand of bandwidth k - 1, or PositionBand with `positions`
 
     Examples
     --------
@@ -97,8 +112,14 @@ def tapered_covariance(
     array([1. , 1. , 1. , 0.5])
     """
     data = read_dataset(Z, None, sample_weight, name="Z")
-    lag_weights = taper_weights(taper, as_integer("k", k, 1), data.n_columns)
-    return _covariance(data, lag_weights, assume_centered, ddof, n_threads)
+    if positions is None:
+        weights = taper_weights(taper, as_integer("k", k, 1), data.n_columns)
+        needs = Needs(len(weights) - 1)
+    else:
+        needs = _needs(data, as_positive("k", k), positions)
+        assert needs.positions is not None
+        weights = needs.positions._weights(needs.positions._pairs(k), k, taper)
+    return _covariance(data, needs, weights, assume_centered, ddof, n_threads)
 
 
 class BandMoments:
@@ -108,8 +129,10 @@ class BandMoments:
 
     Parameters
     ----------
-    k : int
-        The greatest lag kept.
+    k : int or float
+        The greatest lag kept, or the greatest distance.
+    positions : Positions or array, optional
+        As in `banded_covariance`.
 
     Examples
     --------
@@ -119,8 +142,11 @@ class BandMoments:
     (array([1., 2., 3.]), array([1., 4., 9.]))
     """
 
-    def __init__(self, k: int) -> None:
-        self.k = as_integer("k", k, 0)
+    def __init__(self, k: float, *, positions: Any = None) -> None:
+        if not (positions is None or isinstance(positions, Positions)):
+            positions = Positions(positions)
+        self.k = as_integer("k", k, 0) if positions is None else as_non_negative("k", k)
+        self.positions = positions
         self._moments: Moments | None = None
         self._columns: Columns | None = None
 
@@ -153,7 +179,8 @@ class BandMoments:
             self._columns.check(data.x_columns)
         if data.weights is not None and not data.weights.any():
             return self
-        chunk = data.moments(Needs(self.k), center=True, n_threads=n_threads)
+        needs = _needs(data, self.k, self.positions)
+        chunk = data.moments(needs, center=True, n_threads=n_threads)
         return self._add(chunk, data.x_columns)
 
     def merge(self, other: "BandMoments") -> Self:
@@ -163,15 +190,15 @@ class BandMoments:
                 f"`other` must be a BandMoments with the same k = {self.k}, but is "
                 f"{other!r}."
             )
+        if not have_same_places(self.positions, other.positions):
+            raise ValueError("`other` has other `positions`. Pass the same to both.")
         if self._columns is not None and other._columns is not None:
             self._columns.check(replace(other._columns, argument="other"))
         return self._add(other._moments, other._columns)
 
-    def covariance(self, ddof: float = 0) -> SymmetricBand:
+    def covariance(self, ddof: float = 0) -> Any:
         """The band so far, with divisor `count - ddof`."""
-        band = self._so_far().band
-        lag_weights = _correction(self.count, ddof) * flat_weights(band.shape[2])
-        return SymmetricBand._own(reweigh(band, lag_weights))
+        return _published(self._so_far(), None, ddof, may_overwrite=False)
 
     def _so_far(self) -> Moments:
         if self._moments is None:
@@ -189,29 +216,51 @@ class BandMoments:
         return f"BandMoments(k={self.k})"
 
 
+def _needs(data: Dataset, k: float, positions: Any) -> Needs:
+    if positions is None:
+        return Needs(min(as_integer("k", k, 0), data.n_columns - 1))
+    at = as_positions(positions, data.n_columns, "`Z`")
+    return Needs(radius=as_non_negative("k", k), positions=at)
+
+
 def _covariance(
     data: Dataset,
-    lag_weights: Array,
+    needs: Needs,
+    weights: Array | None,
     assume_centered: bool,
     ddof: float,
     n_threads: int | None,
-) -> SymmetricBand:
+) -> SymmetricBand | PositionBand:
     center = not as_flag("assume_centered", assume_centered)
     check_row_count("Z", data.n_rows, 1 + center, "a covariance about the sample mean")
-    needs = Needs(len(lag_weights) - 1)
     moments = data.moments(needs, center, n_threads=_as_thread_count(n_threads))
-    lag_weights = _correction(moments.weight.item(), ddof) * lag_weights
-    band = moments.band
-    if (lag_weights != 1).any():
-        reweigh(band, lag_weights, out=band)
-    return SymmetricBand._own(band)
+    return _published(moments, weights, ddof, may_overwrite=True)
+
+
+def _published(
+    moments: Moments, weights: Array | None, ddof: float, may_overwrite: bool
+) -> SymmetricBand | PositionBand:
+    """Times the weight of each lag or pair, if there are any."""
+    factor = correction(moments.weight.item(), ddof)
+    is_unchanged = weights is None and factor == 1 and may_overwrite
+    if moments.nearby is None:
+        band = moments.band
+        if not is_unchanged:
+            weights = flat_weights(band.shape[2]) if weights is None else weights
+            band = reweigh(band, factor * weights, out=band if may_overwrite else None)
+        return SymmetricBand._own(band)
+    positions, pairs, values = moments.nearby
+    if not is_unchanged:
+        values = np.multiply(values, factor, out=values if may_overwrite else None)
+        values *= 1 if weights is None else weights
+    return PositionBand(positions, pairs, values)
 
 
 def _as_thread_count(n_threads: int | None) -> int | None:
     return None if n_threads is None else as_integer("n_threads", n_threads, 1)
 
 
-def _correction(count: float, ddof: float) -> float:
+def correction(count: float, ddof: float) -> float:
     if as_non_negative("ddof", ddof) >= count:
         raise ValueError(
             f"`ddof` is {ddof}, but must be below the number of rows or the sum of "

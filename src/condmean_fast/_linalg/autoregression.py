@@ -9,21 +9,25 @@ from .._lazy import lazy
 from .._parallel import check_interrupt
 from .._typing import Array
 from .band import Bands
-from .dense import squared_norms
-from .entries import masked, triangular_gram
+from .dense import reciprocal, squared_norms
+from .entries import triangular_gram
+from .given import Given, Principal
 from .operator import Operators
+from .pair_matrix import PairMatrices
+from .pairs import Pairs
+from .skyline import SkylineTriangular, require_fill
 from .structure import Conditional, Structure
 from .triangular import Triangular
 
 
 @dataclass(frozen=True, eq=False)
 class Autoregressions(Structure):
-    """m matrices (TᵀT)⁻¹ for triangular bands T.
+    """m matrices (TᵀT)⁻¹ for triangular bands or skylines T.
 
     Row j of T takes variable j to its standardised innovation.
     """
 
-    innovations: Triangular
+    innovations: Triangular | SkylineTriangular
 
     @classmethod
     def matching(
@@ -38,21 +42,39 @@ class Autoregressions(Structure):
             )
         return cls(Triangular(out))
 
+    @classmethod
+    def completing(
+        cls, skyline: Pairs, values: Array, ridge: float
+    ) -> "Autoregressions":
+        """Those that equal A + ridge I on a skyline, which holds their inverses."""
+        require_fill(skyline, len(values))
+        out: Array = np.zeros(values.shape)
+        for matrix, lower in zip(values, out, strict=True):
+            arguments = (skyline, matrix, ridge, check_interrupt, lower)
+            if not kernels.skyline_autoregression(*arguments):
+                raise np.linalg.LinAlgError(
+                    "The block of some neighbouring columns is not positive definite. "
+                    "Pass a larger `ridge` or a smaller `k`."
+                )
+        return cls(SkylineTriangular(skyline, out))
+
     @lazy
-    def precision(self) -> Bands:
-        return Bands.of(triangular_gram(self.innovations.entries))
+    def precision(self) -> Bands | PairMatrices:
+        if isinstance(self.innovations, Triangular):
+            return Bands.of(triangular_gram(self.innovations.entries))
+        return PairMatrices.of(self.innovations.pairs, self.innovations.gram())
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.innovations.entries.shape[:2]
+        return self.innovations.shape
 
     @property
     def bandwidth(self) -> int:
-        return min(self.innovations.entries.shape[1:]) - 1
+        return self.innovations.width - 1
 
     @lazy
     def diagonal(self) -> Array:
-        return _inverse_diagonal(self.precision)
+        return self.precision.inverse_diagonal()
 
     @lazy
     def logdet(self) -> Array:
@@ -73,6 +95,7 @@ class Autoregressions(Structure):
         return squared_norms(self.innovations.multiply(columns))
 
     def condition(self, p0: int) -> Conditional:
+        assert isinstance(self.innovations, Triangular)
         link = self.innovations.boundary(p0)
         later = self.innovations.block(p0)
         m, q, _ = later.entries.shape
@@ -84,13 +107,34 @@ class Autoregressions(Structure):
             lambda: Autoregressions(Triangular(later.entries.copy())),
         )
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        unknown = Bands.of(masked(self.precision.entries, ~observed))
-        mean = -unknown.solve(self.solve(columns))
-        return mean, _inverse_diagonal(unknown) if with_variance else None
+    def given(self, observed: Array, noise: Array) -> Given:
+        # A variable that is observed with noise is still unknown.
+        is_exact = observed & ~noise.any(axis=0)
+        evidence = reciprocal(noise)
+        unknown = self.precision.principal(~is_exact, evidence)
+        return _Given(self, observed, is_exact, evidence, unknown)
 
 
-def _inverse_diagonal(bands: Bands) -> Array:
-    return bands.factor.inverse_band(bands.entries.shape[2])[:, :, 0].copy()
+@dataclass(frozen=True, eq=False)
+class _Given(Given):
+    whole: Autoregressions
+    observed: Array
+    is_exact: Array
+    evidence: Array  # the precision of each noisy observation, (m, p)
+    unknown: Principal  # the conditional precision
+
+    def weights(self, columns: Array) -> Array:
+        return self.whole.solve(self.means(columns)) * self.observed[:, None]
+
+    def means(self, columns: Array) -> Array:
+        exact = columns * self.is_exact[:, None]
+        pulls = columns * self.evidence[:, :, None] - self.whole.solve(exact)
+        pulls[:, self.is_exact] = 0
+        return exact + self.unknown.solve(pulls)
+
+    def variance(self) -> Array:
+        return self.unknown.inverse_diagonal(self.whole.shape)
+
+    @property
+    def logdet(self) -> Array:
+        return -np.asarray(self.unknown.logdet)

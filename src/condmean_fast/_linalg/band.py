@@ -10,7 +10,9 @@ from .._lazy import lazy
 from .._typing import Array
 from .dense import squared_norms
 from .entries import correlations, from_dense, masked, reweigh
+from .given import Given, Principal
 from .operator import Operators
+from .skyline import not_definite
 from .structure import Conditional, Scaled, Structure
 from .triangular import Triangular, multiply_band
 
@@ -53,10 +55,7 @@ class Bands(Structure):
         out = np.empty(self.entries.shape)
         failed = kernels.cholesky(self.entries, self.shift, out)
         if failed >= 0:
-            raise np.linalg.LinAlgError(
-                f"The covariance is not positive definite (pivot {failed + 1} of "
-                f"{self.shape[1]}). Call `adjust(eps)` first, or pass a larger `eps`."
-            )
+            raise not_definite(failed, self.shape[1])
         return Triangular(out)
 
     @property
@@ -125,24 +124,46 @@ class Bands(Structure):
         tail = Triangular(self.factor.entries[:, p0:].copy())
         return Bands(entries, self.shift, tail)
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        entries = self.band_entries()
-        known = Bands.of(masked(entries, observed))
-        mean = self.multiply(known.solve(columns))
-        if not with_variance:
-            return mean, None
-        # A variable's neighbours lie up to two bandwidths apart, so the inverse is
-        # needed that far out.
-        inverse = known.factor.inverse_band(2 * entries.shape[2] - 1)
-        explained = np.zeros(self.shape)
-        flags = observed.view(np.uint8)
-        kernels.explained_variances(entries, inverse, flags, explained)
-        return mean, self.diagonal - explained
+    def principal(self, keep: Array, added: Array) -> Principal:
+        """The block of a mask's variables, plus a diagonal (m, p)."""
+        return Principal(self._masked(keep, added), slice(None))
+
+    def given(self, observed: Array, noise: Array) -> Given:
+        return _Given(self, observed, self._masked(observed, noise))
+
+    def inverse_diagonal(self) -> Array:
+        return self.factor.inverse_band(self.entries.shape[2])[:, :, 0].copy()
+
+    def _masked(self, keep: Array, added: Array) -> "Bands":
+        entries = masked(self.entries, keep)
+        entries[:, :, 0] += (added + self.shift[:, None]) * keep
+        return Bands.of(entries)
 
     def band_entries(self, scale: Array | None = None) -> Array:
         return reweigh(self.entries, scale=scale, shift=self.shift)
+
+
+@dataclass(frozen=True, eq=False)
+class _Given(Given):
+    whole: Bands
+    observed: Array
+    known: Bands  # with the identity's rows and columns for the others
+
+    def weights(self, columns: Array) -> Array:
+        return self.known.solve(columns)
+
+    def means(self, columns: Array) -> Array:
+        return self.whole.multiply(self.weights(columns))
+
+    def variance(self) -> Array:
+        entries = np.ascontiguousarray(self.whole.entries)
+        # A variable's neighbours lie up to two bandwidths apart, so the inverse is
+        # needed that far out.
+        inverse = self.known.factor.inverse_band(2 * entries.shape[2] - 1)
+        explained = np.zeros(self.whole.shape)
+        flags = self.observed.view(np.uint8)
+        kernels.explained_variances(entries, inverse, flags, explained)
+        return self.whole.diagonal - explained
 
 
 def definite(matrices: Array) -> Structure:

@@ -7,6 +7,7 @@ import numpy as np
 from .._lazy import lazy
 from .._typing import Array
 from .dense import log_products, reciprocal, scale_rows, squared_norms
+from .given import Given
 from .operator import Operators
 from .structure import Conditional, Structure
 
@@ -68,11 +69,24 @@ class Diagonals(Structure):
         later = self.variance[:, p0:]
         return Conditional(Operators.zero(*later.shape), lambda: Diagonals(later))
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        return np.zeros(columns.shape), self.variance if with_variance else None
+    def given(self, observed: Array, noise: Array) -> Given:
+        return _Given(self.variance, Diagonals(self.variance + noise))
 
     def band_entries(self, scale: Array | None = None) -> Array:
         factors = 1.0 if scale is None else scale**2
         return (self.variance * factors)[:, :, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Given(Given):
+    prior_variance: Array
+    with_noise: Diagonals
+
+    def weights(self, columns: Array) -> Array:
+        return self.with_noise.solve(columns)
+
+    def means(self, columns: Array) -> Array:
+        return np.zeros(columns.shape)
+
+    def variance(self) -> Array:
+        return self.prior_variance

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from .._batches import slices
 from .._kernels import kernels
 from .._typing import Array, Taper
 from .._validation import as_floats, check_choice
@@ -107,20 +108,37 @@ def flat_weights(width: int) -> Array:
 def taper_weights(taper: Taper, k: int, max_width: int) -> Array:
     """The weights of the lags below both k and `max_width`."""
     width = min(k, max_width)
-    if not callable(taper):
-        check_choice("taper", taper, ("auto", "trapezoid", "gaspari-cohn"))
+    if isinstance(taper, str):
         return _named_weights(taper, k, width)
-    weights = as_floats("taper", [taper(value) for value in np.arange(width) / k])
-    if weights.shape != (width,):
-        raise ValueError("`taper` must return one number for each value of lag / k.")
-    return weights
+    return taper_at(taper, np.arange(width) / k)
 
 
 @lru_cache(maxsize=128)
 def _named_weights(taper: str, k: int, width: int) -> Array:
-    fraction = np.arange(width) / k
+    return taper_at(taper, np.arange(width) / k)
+
+
+def taper_at(taper: Taper, fractions: Array) -> Array:
+    """The weights at these fractions of k. They are zero from 1 on."""
+    out = np.zeros(len(fractions))
+    if callable(taper):
+        distinct, places = np.unique(fractions[fractions < 1], return_inverse=True)
+        weights = as_floats("taper", [taper(value) for value in distinct])
+        if weights.shape != distinct.shape:
+            raise ValueError(
+                "`taper` must return one number for each value of lag / k."
+            )
+        out[fractions < 1] = weights[places]
+        return out
+    check_choice("taper", taper, ("auto", "trapezoid", "gaspari-cohn"))
     if taper != "gaspari-cohn":
-        return np.minimum(2 - 2 * fraction, 1)
+        return np.clip(2 - 2 * fractions, 0, 1)
+    for part in slices(len(out), 2**13):  # whose temporaries stay in cache
+        out[part] = _gaspari_cohn(fractions[part]) * (fractions[part] < 1)
+    return out
+
+
+def _gaspari_cohn(fraction: Array) -> Array:
     z = 2 * fraction
     near = 1 + z**2 * (-5 / 3 + z * (5 / 8 + z * (1 / 2 - z / 4)))
     far = (

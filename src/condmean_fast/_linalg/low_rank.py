@@ -6,6 +6,7 @@ import numpy as np
 
 from .._lazy import lazy
 from .._typing import Array
+from .given import Given
 from .structure import Conditional, Structure
 
 
@@ -82,20 +83,30 @@ class LowRankUpdate(Structure):
 
         return Conditional(plain.operator.plus_product(gain, weights.mT), residual)
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        rank = self.loadings.shape[2]
+    def given(self, observed: Array, noise: Array) -> Given:
+        base = self.base.given(observed, noise)
         seen = self.loadings * observed[:, None]
-        both = np.concatenate([seen, columns], axis=2)
-        means, variance = self.base.fill(both, observed, with_variance)
-        # What the base predicts for the gaps completes the loadings to vectors whose
-        # weights vanish there.
-        completed = np.where(observed[:, None], seen, means[:, :, :rank])
-        weights = self.base.solve(completed)
-        unexplained = self.loadings - completed
-        capacitance = self._capacitance_of(seen, weights)
-        gain = unexplained @ (self.sign * np.linalg.inv(capacitance))
-        if variance is not None:
-            variance = variance + np.einsum("mpr,mpr->mp", gain, unexplained)
-        return means[:, :, rank:] + gain @ (weights.mT @ columns), variance
+        weights = base.weights(seen)
+        middle = self.sign * np.linalg.inv(self._capacitance_of(seen, weights))
+        return _Given(base, weights, middle, self.loadings - base.means(seen))
+
+
+@dataclass(frozen=True, eq=False)
+class _Given(Given):
+    base: Given
+    base_weights: Array  # of the loadings
+    middle: Array  # the sign times the inverse of the capacitance matrix
+    unexplained: Array  # the loadings less what the base predicts for them
+
+    def weights(self, columns: Array) -> Array:
+        return self.base.weights(columns) - self.base_weights @ self._scores(columns)
+
+    def means(self, columns: Array) -> Array:
+        return self.base.means(columns) + self.unexplained @ self._scores(columns)
+
+    def variance(self) -> Array:
+        update = np.vecdot(self.unexplained @ self.middle, self.unexplained)
+        return self.base.variance() + update
+
+    def _scores(self, columns: Array) -> Array:
+        return self.middle @ (self.base_weights.mT @ columns)

@@ -1,12 +1,14 @@
 """Stacks of compact linear maps from covariates to responses."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from .._batches import batches
 from .._typing import Array
 from .dense import contiguous, scale_rows
+from .given import Given
 
 
 class LowRankTerm(NamedTuple):
@@ -21,8 +23,49 @@ class LowRankTerm(NamedTuple):
         return self.right.shape[2]
 
 
+class _Covariance(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def multiply(self, columns: Array) -> Array: ...
+
+
+class ImplicitTerm(NamedTuple):
+    """The maps Σ_uo (Σ_oo + noise)⁻¹ between two scalings, kept as a product."""
+
+    covariance: _Covariance
+    given: Given
+    inputs: Array  # the places o
+    outputs: Array  # the places u
+    input_scale: Array  # (m, inputs)
+    output_scale: Array  # (m, outputs)
+
+    def apply(self, columns: Array) -> Array:
+        scaled = scale_rows(_last(columns, len(self.inputs)), self.input_scale)
+        means = self.given.means(self._among_all(scaled, self.inputs))
+        return scale_rows(means.take(self.outputs, axis=1), self.output_scale)
+
+    def apply_transposed(self, columns: Array) -> Array:
+        scaled = self._among_all(scale_rows(columns, self.output_scale), self.outputs)
+        products = self.covariance.multiply(scaled)
+        products[:, self.outputs] = 0
+        weights = self.given.weights(products)
+        return scale_rows(weights.take(self.inputs, axis=1), self.input_scale)
+
+    def scaled(self, outputs: Array | float, inputs: Array | float) -> "ImplicitTerm":
+        return self._replace(
+            input_scale=self.input_scale * inputs,
+            output_scale=self.output_scale * outputs,
+        )
+
+    def _among_all(self, columns: Array, places: Array) -> Array:
+        out = np.zeros((*self.covariance.shape, columns.shape[2]))
+        out[:, places] = columns
+        return out
+
+
 class Operators(NamedTuple):
-    """m maps to q responses: a dense corner plus, optionally, a term of low rank.
+    """m maps to q responses: a dense corner, a term of low rank and implicit terms.
 
     The corner (m, rows, columns) joins the last covariates to the first responses.
     Every part reads the last covariates, so a map need not know how many precede them.
@@ -31,6 +74,17 @@ class Operators(NamedTuple):
     n_outputs: int
     corner: Array
     low_rank: LowRankTerm | None = None
+    implicit_terms: tuple[ImplicitTerm, ...] = ()
+
+    @classmethod
+    def implicit(
+        cls, covariance: _Covariance, given: Given, inputs: Array, outputs: Array
+    ) -> "Operators":
+        """From the observed variables at some places to the others' means."""
+        m = covariance.shape[0]
+        scales = np.ones((m, len(inputs))), np.ones((m, len(outputs)))
+        term = ImplicitTerm(covariance, given, inputs, outputs, *scales)
+        return cls(len(outputs), np.zeros((m, 0, 0)), None, (term,))
 
     @classmethod
     def zero(cls, m: int, n_outputs: int) -> "Operators":
@@ -47,7 +101,8 @@ class Operators(NamedTuple):
     def n_inputs(self) -> int:
         """How many of the last covariates the maps read."""
         in_term = self.low_rank.n_inputs if self.low_rank else 0
-        return max(self.corner.shape[2], in_term)
+        implicit = (len(term.inputs) for term in self.implicit_terms)
+        return max(self.corner.shape[2], in_term, *implicit)
 
     def apply(self, columns: Array) -> Array:
         """Map (m, at least n_inputs, t) to (m, q, t)."""
@@ -57,6 +112,8 @@ class Operators(NamedTuple):
         if term := self.low_rank:
             scaled = scale_rows(_last(columns, term.n_inputs), term.scale)
             out += term.left @ (term.right @ scaled)
+        for implicit in self.implicit_terms:
+            out += implicit.apply(columns)
         return out
 
     def apply_transposed(self, columns: Array, n_inputs: int) -> Array:
@@ -67,6 +124,8 @@ class Operators(NamedTuple):
         if term := self.low_rank:
             products = term.right.mT @ (term.left.mT @ columns)
             _last(out, term.n_inputs)[:] += products * term.scale[:, :, None]
+        for implicit in self.implicit_terms:
+            _last(out, len(implicit.inputs))[:] += implicit.apply_transposed(columns)
         return out
 
     def dense(self, n_inputs: int) -> Array:
@@ -78,6 +137,12 @@ class Operators(NamedTuple):
             np.matmul(term.left, term.right, out=block)
             block *= term.scale[:, None]
         out[:, :n_rows, n_inputs - n_columns :] += self.corner
+        q = self.n_outputs
+        for implicit in self.implicit_terms:
+            for part in batches(q, m * implicit.covariance.shape[1], at_least=32):
+                unit_vectors = np.eye(q, part.stop - part.start, -part.start)
+                rows = implicit.apply_transposed(np.tile(unit_vectors, (m, 1, 1))).mT
+                out[:, part, -rows.shape[2] :] += rows
         return out
 
     def scaled(self, outputs: Array, inputs: Array) -> "Operators":
@@ -89,17 +154,21 @@ class Operators(NamedTuple):
             left = term.left * outputs[:, :, None]
             scale = term.scale * _last(inputs, term.n_inputs)
             term = LowRankTerm(left, term.right, scale)
-        return Operators(self.n_outputs, corner, term)
+        implicit = tuple(
+            each.scaled(outputs, _last(inputs, len(each.inputs)))
+            for each in self.implicit_terms
+        )
+        return Operators(self.n_outputs, corner, term, implicit)
 
     def plus_product(self, left: Array, right: Array) -> "Operators":
         added = Operators.product(left, right)
         if self.low_rank is None:
-            return Operators(self.n_outputs, self.corner, added.low_rank)
+            return self._replace(low_rank=added.low_rank)
         return weighted_sum([1, 1], [self, added])
 
     def as_corner(self) -> "Operators":
-        """The same maps without a term of low rank."""
-        if self.low_rank is None:
+        """The same maps as a corner alone."""
+        if self.low_rank is None and not self.implicit_terms:
             return self
         return Operators(self.n_outputs, self.dense(self.n_inputs))
 
@@ -112,9 +181,11 @@ class Operators(NamedTuple):
     def compact(self) -> "Operators":
         """The same maps in the least room, with any low-rank term's scale at one."""
         if self.low_rank is None:
-            return Operators(self.n_outputs, contiguous(self.corner))
+            return self._replace(corner=contiguous(self.corner))
         rank = self.low_rank.left.shape[2]
-        if self.n_outputs * self.n_inputs <= rank * (self.n_outputs + self.n_inputs):
+        q = self.n_outputs
+        p0 = self.n_inputs
+        if q * p0 <= rank * (q + p0):
             return self.as_corner()
         return weighted_sum([1], [self])
 
@@ -131,8 +202,14 @@ def weighted_sum(weights: Sequence[float], operators: Sequence[Operators]) -> Op
         if term := operator.low_rank:
             lefts.append(weight * term.left)
             rights.append(term.right * term.scale[:, None])
+    implicit = tuple(
+        term.scaled(weight, 1.0)
+        for weight, operator in zip(weights, operators, strict=True)
+        for term in operator.implicit_terms
+    )
+    total = Operators(n_outputs, corner, None, implicit)
     if not lefts:
-        return Operators(n_outputs, corner)
+        return total
     left = np.concatenate(lefts, axis=2)
     width = max(right.shape[2] for right in rights)
     right = np.zeros((len(left), left.shape[2], width))
@@ -141,7 +218,7 @@ def weighted_sum(weights: Sequence[float], operators: Sequence[Operators]) -> Op
         _, rank, n_inputs = block.shape
         right[:, start : start + rank, width - n_inputs :] = block
         start += rank
-    return Operators(n_outputs, corner).plus_product(left, right)
+    return total.plus_product(left, right)
 
 
 def _last(stack: Array, count: int) -> Array:

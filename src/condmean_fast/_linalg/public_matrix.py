@@ -1,21 +1,14 @@
-"""The public symmetric matrices and the band's Cholesky factor."""
+"""The public symmetric matrix, of any structure."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._batches import batches
-from .._kernels import kernels
-from .._lazy import lazy
-from .._memory import require_floats
-from .._typing import Array, ArrayLike, Taper
-from .._validation import as_doubles, as_flag, as_integer, as_number, check_finite
-from . import entries
-from .band import Bands
+from .._typing import Array, ArrayLike
+from .._validation import as_integer
 from .public_operator import CompactMatrix, ConditionalOperator, map_columns
 from .structure import Structure
-from .triangular import Triangular
 
 
 class StructuredMatrix(CompactMatrix):
@@ -57,7 +50,16 @@ class StructuredMatrix(CompactMatrix):
         """
         p0 = as_integer("p0", p0, 1, self.shape[0] - 1)
         operator, residual = self._stack.condition(p0)
-        return ConditionalOperator(operator.compact(), p0), publish(residual())
+        places = np.arange(self.shape[0])
+        variance = partial(residual_variance, self._stack, places < p0)
+        public = ConditionalOperator(operator.compact(), p0, variance)
+        return public, self._publish(residual())
+
+    @staticmethod
+    def _publish(stack: Structure) -> "StructuredMatrix":
+        from .public_band import publish  # which imports this module
+
+        return publish(stack)
 
     def _apply(self, columns: Array) -> Array:
         return self._stack.multiply(columns)
@@ -71,197 +73,6 @@ class StructuredMatrix(CompactMatrix):
         return out
 
 
-class SymmetricBand(StructuredMatrix):
-    """An immutable symmetric matrix that is zero beyond `bandwidth` lags.
-
-    Parameters
-    ----------
-    ab : array of shape (bandwidth + 1, p)
-        SciPy's lower form, `ab[d, j] = A[j + d, j]`. It is copied. The padding must be
-        zero.
-    lower : bool, default=True
-        False takes SciPy's upper form, `ab[bandwidth - d, j] = A[j - d, j]`.
-
-    Examples
-    --------
-    >>> import condmean_fast as cm
-    >>> cm.SymmetricBand([[2, 2, 2], [-1, -1, 0]]) @ [1, 1, 1]
-    array([1., 0., 1.])
-    """
-
-    _stack: Bands
-
-    def __init__(self, ab: ArrayLike, *, lower: bool = True) -> None:
-        given = as_doubles("ab", ab)
-        if given.ndim != 2 or given.size == 0:
-            raise ValueError(
-                f"`ab` must have shape (bandwidth + 1, p), but has shape {given.shape}."
-            )
-        width, p = given.shape
-        band = np.empty((p, width))
-        if not kernels.copy_band(
-            given.T if as_flag("lower", lower) else given[::-1].T, band
-        ):
-            check_finite("ab", given)
-        if not lower:
-            for lag in range(1, width):
-                band[:, lag] = np.roll(band[:, lag], -lag)
-        if kernels.has_padding(band):
-            other = (
-                "upper form, pass `lower=False`"
-                if lower
-                else "lower form, pass `lower=True`"
-            )
-            raise ValueError(
-                "`ab` has non-zero padding outside the matrix. If it is in SciPy's "
-                f"{other}."
-            )
-        super().__init__(
-            Bands.of(band[None] if width <= p else band[None, :, :p].copy())
-        )
-
-    @classmethod
-    def _own(cls, band: Array) -> "SymmetricBand":
-        """Take over a (1, p, width) array that has zero padding, unchecked."""
-        matrix = cls.__new__(cls)
-        StructuredMatrix.__init__(matrix, Bands.of(band))
-        return matrix
-
-    @classmethod
-    def from_dense(cls, A: ArrayLike, k: int) -> "SymmetricBand":
-        """Lags 0 to `k` of a symmetric (p, p) array. Only that band is read."""
-        matrix = as_doubles("A", A)
-        k = as_integer("k", k, 0)
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
-            raise ValueError(
-                f"`A` must be a square matrix, but has shape {matrix.shape}."
-            )
-        width = min(k + 1, len(matrix))
-        if not kernels.is_symmetric(matrix, width):
-            check_finite("A", np.triu(np.tril(matrix, k), -k))
-            raise ValueError("`A` is not symmetric. Pass `(A + A.T) / 2`.")
-        return cls._own(entries.from_dense(matrix[None], width))
-
-    @property
-    def ab(self) -> Array:
-        """SciPy's lower form, read-only, shape (bandwidth + 1, p)."""
-        return _read_only(self._stack.entries)
-
-    @property
-    def bandwidth(self) -> int:
-        """The greatest lag that is stored."""
-        return self._stack.entries.shape[2] - 1
-
-    def taper(self, k: int, taper: Taper = "trapezoid") -> "SymmetricBand":
-        """Each lag times its weight under `taper`, which is zero from lag `k`."""
-        weights = entries.taper_weights(
-            taper, as_integer("k", k, 1), self.bandwidth + 1
-        )
-        return self._own(entries.reweigh(self._stack.entries, weights))
-
-    def min_eigenvalue(self) -> float:
-        """The least eigenvalue, to about 1e-14 of the norm.
-
-        It takes a few Cholesky factorisations.
-        """
-        return float(self._stack.least_eigenvalue()[0])
-
-    def adjust(self, eps: float) -> "SymmetricBand":
-        """Add the least multiple of I that lifts every eigenvalue to `eps`."""
-        floor = as_number("eps", eps, positive=False)
-        return self._own(self._stack.adjusted(floor).band_entries())
-
-    def cholesky(self) -> "BandCholesky":
-        """The factor, in O(p bandwidth²).
-
-        Raises `LinAlgError` unless the matrix is positive definite.
-        """
-        return BandCholesky(self._stack.factor)
-
-    def _dense(self) -> Array:
-        return entries.to_dense(self._stack.entries)[0]
-
-    def to_sparse(self) -> Any:
-        """The matrix as a `scipy.sparse.csr_array`."""
-        from scipy import sparse
-
-        p = self.shape[0]
-        k = self.bandwidth
-        index_type = np.int32 if (p + 1) * (2 * k + 1) < 2**31 else np.int64
-        rows = np.arange(p)
-        starts = np.zeros(p + 1, dtype=index_type)
-        np.cumsum(np.minimum(rows, k) + np.minimum(rows[::-1], k) + 1, out=starts[1:])
-        values = np.empty(starts[-1])
-        columns = np.empty(starts[-1], dtype=index_type)
-        kernels.band_to_rows(self._stack.entries[0], values, columns)
-        return sparse.csr_array((values, columns, starts), shape=self.shape)
-
-    def __repr__(self) -> str:
-        return f"SymmetricBand(shape={self.shape}, bandwidth={self.bandwidth})"
-
-
-class BandCholesky:
-    """The factor L of a band A = L Lᵀ, from `SymmetricBand.cholesky`.
-
-    Operands `B` have shape (p,) or (p, t), and cost O(p bandwidth) a column.
-    """
-
-    def __init__(self, stack: Triangular) -> None:
-        self._stack = stack
-        self.shape = (stack.entries.shape[1],) * 2
-
-    @property
-    def ab(self) -> Array:
-        """L in SciPy's lower form, read-only, shape (bandwidth + 1, p)."""
-        return _read_only(self._stack.entries)
-
-    @lazy
-    def logdet(self) -> float:
-        """The log determinant of A."""
-        return 2 * float(self._stack.logdet[0])
-
-    def solve(self, B: ArrayLike) -> Array:
-        """A⁻¹ B."""
-        return map_columns(partial(self._stack.solve, backward=True), B, self.shape[0])
-
-    def whiten(self, B: ArrayLike) -> Array:
-        """L⁻¹ B."""
-        return map_columns(self._stack.solve, B, self.shape[0])
-
-    def colorize(self, B: ArrayLike) -> Array:
-        """L B."""
-        return map_columns(self._stack.multiply, B, self.shape[0])
-
-    def inverse_band(self) -> SymmetricBand:
-        """The entries of A⁻¹ inside the band of A, in O(p bandwidth²)."""
-        return SymmetricBand._own(
-            self._stack.inverse_band(self._stack.entries.shape[2])
-        )
-
-    def inverse_block(self, start: int, stop: int) -> Array:
-        """The dense block `inv(A)[start:stop, start:stop]`.
-
-        It costs O(p bandwidth² + (stop - start)² bandwidth).
-        """
-        start = as_integer("start", start, 0, self.shape[0] - 1)
-        stop = as_integer("stop", stop, start + 1, self.shape[0])
-        require_floats(
-            4 * (stop - start) ** 2,
-            "The block of the inverse",
-            "Ask for a smaller block.",
-        )
-        return self._stack.inverse_block(start, stop)[0]
-
-
-def publish(stack: Structure) -> StructuredMatrix:
-    """The public form of a stack of one."""
-    band = stack.band_entries()
-    if band is None:
-        return StructuredMatrix(stack)
-    return SymmetricBand._own(np.ascontiguousarray(band[:, :, : band.shape[1]]))
-
-
-def _read_only(band: Array) -> Array:
-    view = band[0].T
-    view.flags.writeable = False
-    return view
+def residual_variance(stack: Structure, observed: Array) -> Array:
+    """Of the variables outside a mask, given those in it."""
+    return stack.given(observed, np.zeros(stack.shape)).variance()[0, ~observed]

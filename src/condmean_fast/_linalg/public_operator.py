@@ -1,14 +1,23 @@
 """The public linear operators: what they share, and the conditional mean operator."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._batches import batches
 from .._memory import IMPLICIT_DENSE_BYTES, require_floats
 from .._typing import Array, ArrayLike
-from .._validation import as_doubles, as_real, is_finite, raise_not_finite
+from .._validation import (
+    as_doubles,
+    as_floats,
+    as_real,
+    is_finite,
+    is_sparse,
+    raise_not_finite,
+)
 from .operator import Operators
 
 
@@ -67,12 +76,47 @@ class CompactMatrix(ABC):
     def _apply_transposed(self, columns: Array) -> Array:
         return self._apply(columns)
 
+    def _sparse(self) -> Any:
+        """The matrix as a sparse array, or None if most of its entries are not zero."""
+        return None
+
+    @property
+    def _n_read(self) -> int | None:
+        """How many of an operand's last rows matter, if not all."""
+        return None
+
     def __matmul__(self, B: ArrayLike) -> Array:
         """The product with a vector or matrix. Each column costs what is stored."""
-        return map_columns(self._apply, B, self.shape[1])
+        if is_sparse(B):
+            return self._times_sparse(B, transpose=False)
+        return map_columns(self._apply, B, self.shape[1], self._n_read)
 
     def __rmatmul__(self, B: ArrayLike) -> Array:
-        return self.rmatmat(as_real("B", B).T).T
+        return self.rmatmat((B if is_sparse(B) else as_real("B", B)).T).T
+
+    def _times_sparse(self, B: Any, transpose: bool) -> Any:
+        """The result is sparse if this matrix is."""
+        n_outputs, n_inputs = self.shape[::-1] if transpose else self.shape
+        if B.shape[0] != n_inputs:
+            raise ValueError(
+                f"`B` must have length {n_inputs} along the axis that meets the "
+                f"matrix, but has {B.shape[0]}."
+            )
+        as_floats("B", B.tocoo().data)
+        multiply = self.rmatmat if transpose else self.matmat
+        if B.ndim == 1:
+            return multiply(B.toarray())
+        if (matrix := self._sparse()) is not None:
+            return (matrix.T if transpose else matrix) @ B
+        t = B.shape[1]
+        require_floats(
+            n_outputs * t, "The product, which is dense,", "Pass fewer columns."
+        )
+        columns = B.tocsc()
+        out = np.empty((n_outputs, t))
+        for part in batches(t, n_inputs, at_least=16):
+            out[:, part] = multiply(columns[:, part].toarray())
+        return out
 
     # SciPy looks for these four names.
 
@@ -82,6 +126,8 @@ class CompactMatrix(ABC):
 
     def rmatmat(self, B: ArrayLike) -> Array:
         """The transpose times the columns of a matrix."""
+        if is_sparse(B):
+            return self._times_sparse(B, transpose=True)
         return map_columns(self._apply_transposed, B, self.shape[0])
 
     def matvec(self, B: ArrayLike) -> Array:
@@ -102,6 +148,10 @@ class CompactMatrix(ABC):
         return self._dense()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        # SciPy's `sparse @ other` ignores priorities, and converts `other`. It defers
+        # to `__rmatmul__` only if that gives a single object.
+        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+            return np.empty((), dtype=object)
         if copy is False:
             raise ValueError(
                 f"{self!r} is not stored densely, so it cannot be viewed as an array. "
@@ -127,7 +177,8 @@ def check_implicit_size(shape: tuple[int, int], compact_form: str) -> None:
 class ConditionalOperator(CompactMatrix):
     """A map from p0 covariates to q responses, in compact form.
 
-    It is stored as a dense corner plus a term of low rank.
+    It is stored as a dense corner plus a term of low rank or, for scattered
+    covariates, as a product with a factor of their covariance.
 
     `conditional_operator` and the regressors' `operator_` provide one. `op @ x` takes
     shape (p0,) or (p0, t), and costs the size of what is stored.
@@ -138,16 +189,36 @@ class ConditionalOperator(CompactMatrix):
         (q, p0).
     """
 
-    def __init__(self, stack: Operators, p0: int) -> None:
+    def __init__(
+        self, stack: Operators, p0: int, variance: Callable[[], Array] | None = None
+    ) -> None:
         self._stack = stack
+        self._variance = variance
         self.shape = (stack.n_outputs, p0)
 
     def _apply(self, columns: Array) -> Array:
         return self._stack.apply(columns)
 
-    def __matmul__(self, B: ArrayLike) -> Array:
-        """The product with a vector or matrix. Each column costs what is stored."""
-        return map_columns(self._apply, B, self.shape[1], self._stack.n_inputs)
+    @property
+    def _n_read(self) -> int:
+        return self._stack.n_inputs
+
+    def residual_variance(self) -> Array:
+        """Each response's variance given the covariates, shape (q,)."""
+        if self._variance is None:
+            raise ValueError(
+                "This operator does not condition one covariance on all its "
+                "covariates, so it has no residual variance. For a regressor, call "
+                "`predict(X, return_std=True)`."
+            )
+        return np.maximum(self._variance(), 0)
+
+    def _sparse(self) -> Any:
+        return self.to_sparse() if self._is_corner else None
+
+    @property
+    def _is_corner(self) -> bool:
+        return self._stack.low_rank is None and not self._stack.implicit_terms
 
     def _apply_transposed(self, columns: Array) -> Array:
         return self._stack.apply_transposed(columns, self.shape[1])
@@ -156,10 +227,13 @@ class ConditionalOperator(CompactMatrix):
         return self._stack.dense(self.shape[1])[0]
 
     def to_sparse(self) -> Any:
-        """The matrix as a `scipy.sparse.csr_array`. A term of low rank fills it in."""
+        """The matrix as a `scipy.sparse.csr_array`.
+
+        Any part but the corner fills it.
+        """
         from scipy import sparse
 
-        block = self.to_dense() if self._stack.low_rank else self._stack.corner[0]
+        block = self._stack.corner[0] if self._is_corner else self.to_dense()
         rows, columns = np.nonzero(block)
         starts = rows.searchsorted(np.arange(self.shape[0] + 1))
         first_column = self.shape[1] - block.shape[1]

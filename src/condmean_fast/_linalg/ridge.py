@@ -12,6 +12,7 @@ from .band import Bands
 from .dense import scale_rows
 from .diagonal import Diagonals
 from .entries import from_dense
+from .given import Given
 from .gram import Gram, RidgeInverse
 from .low_rank import LowRankUpdate
 from .operator import Operators
@@ -68,16 +69,14 @@ class Ridges(Structure):
     def condition(self, p0: int) -> Conditional:
         return next(ridge_regressions(self.gram, p0, [self.ridge]))
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
+    def given(self, observed: Array, noise: Array) -> Given:
         if self.gram.is_wide:
-            return self._as_update.fill(columns, observed, with_variance)
+            return self._as_update.given(observed, noise)
         # Where S has full rank, Woodbury's identity would lose the digits of a small
         # ridge. And S is then no larger than the rows.
         m, p = self.shape
         whole = Bands(from_dense(self.gram.smaller, p), np.full(m, self.ridge))
-        return whole.fill(columns, observed, with_variance)
+        return whole.given(observed, noise)
 
 
 def ridge_regressions(

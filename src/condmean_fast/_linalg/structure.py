@@ -11,6 +11,7 @@ import numpy as np
 from .._lazy import lazy
 from .._typing import Array
 from .dense import column_dots, log_products, reciprocal, scale_rows
+from .given import Given
 from .operator import Operators
 
 
@@ -54,18 +55,19 @@ class Structure(ABC):
         """Multiply by a square root, which gives white noise this covariance."""
 
     @abstractmethod
-    def condition(self, p0: int) -> Conditional:
-        """The law of the later variables given the first p0."""
+    def given(self, observed: Array, noise: Array) -> Given:
+        """The law of the others given the variables of a mask (p,).
 
-    @abstractmethod
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        """Means (m, p, t) and variances (m, p) given the entries that are `observed`.
-
-        The other entries of `columns` are zero. Results at the observed entries mean
-        nothing.
+        Those are observed with errors of variance `noise` (m, p), which is zero
+        elsewhere.
         """
+
+    def condition(self, p0: int) -> Conditional:
+        """The law of the later variables given the first p0, in compact form.
+
+        A structure that always lies inside `Permuted` leaves this to that.
+        """
+        raise NotImplementedError
 
     @property
     def bandwidth(self) -> int:
@@ -190,18 +192,31 @@ class Scaled(Structure):
     def condition(self, p0: int) -> Conditional:
         return in_units(self.inner.condition(p0), self.scale)
 
-    def fill(
-        self, columns: Array, observed: Array, with_variance: bool
-    ) -> tuple[Array, Array | None]:
-        standard = scale_rows(columns, self._inverse_scale)
-        mean, variance = self.inner.fill(standard, observed, with_variance)
-        if variance is not None:
-            variance = variance * self.scale**2
-        return scale_rows(mean, self.scale), variance
+    def given(self, observed: Array, noise: Array) -> Given:
+        inner = self.inner.given(observed, noise * self._inverse_scale**2)
+        return _ScaledGiven(inner, self.scale, self._inverse_scale)
 
     def band_entries(self, scale: Array | None = None) -> Array | None:
         combined = self.scale if scale is None else self.scale * scale
         return self.inner.band_entries(combined)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScaledGiven(Given):
+    inner: Given
+    scale: Array
+    inverse_scale: Array
+
+    def weights(self, columns: Array) -> Array:
+        weights = self.inner.weights(scale_rows(columns, self.inverse_scale))
+        return scale_rows(weights, self.inverse_scale)
+
+    def means(self, columns: Array) -> Array:
+        means = self.inner.means(scale_rows(columns, self.inverse_scale))
+        return scale_rows(means, self.scale)
+
+    def variance(self) -> Array:
+        return self.inner.variance() * self.scale**2
 
 
 def in_units(conditional: Conditional, scale: Array) -> Conditional:

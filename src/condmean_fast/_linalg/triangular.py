@@ -27,6 +27,14 @@ class Triangular:
         return Triangular(self.entries[:, start:stop])
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.entries.shape[:2]
+
+    @property
+    def width(self) -> int:
+        return min(self.entries.shape[1:])
+
+    @property
     def logdet(self) -> Array:
         return log_products(self.entries[:, :, 0])
 

@@ -4,6 +4,7 @@ Targets are whitened first: y = root u, with cov(u) = I. That reduces collinear 
 to their span, since the directions that do not vary get zero slopes.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,9 @@ def regress_on_targets(moments: Moments) -> tuple[TargetRegression, Moments]:
     regression = TargetRegression(
         root, whitener, rank, slopes, moments.weight, moments.centered
     )
-    return regression, Moments.of_band(band, moments.n_rows, rows)
+    nearby = moments.nearby and moments.nearby.plus_outer(1, slopes, -1)
+    residuals = Moments.of_band(band, moments.n_rows, rows)
+    return regression, replace(residuals, nearby=nearby)
 
 
 class ForwardModel(NamedTuple):

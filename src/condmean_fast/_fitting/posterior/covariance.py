@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from ..._data.dataset import Dataset
-from ..._data.moments import Moments
+from ..._data.moments import Moments, Nearby, Needs
+from ..._data.pair_scan import pick_columns
 from ..._families.covariance import CovarianceFamily
 from ..._lazy import lazy
 from ..._linalg.band import band_covariances
-from ..._linalg.public_matrix import SymmetricBand
+from ..._linalg.placed import placed_entries
+from ..._linalg.public_band import SymmetricBand
+from ..._linalg.public_neighbours import PositionBand
+from ..._linalg.structure import Structure
 from ..._typing import Array
 from ..covariance import CovarianceFit
 from ..plan import Seen
@@ -22,24 +29,24 @@ from .samplers import Sampler
 class CovariancePosterior(CovarianceFit):
     """A fit whose structure is the posterior mean. Its seed reproduces the draws."""
 
-    mean_band: Array  # (1, p, width)
+    mean_entries: Array  # (p, width), or (pairs,) with positions
     family: CovarianceFamily  # at one grid point
     sampler: Sampler
 
     @lazy
-    def matrix(self) -> SymmetricBand:
-        return SymmetricBand._own(self.mean_band)
+    def matrix(self) -> SymmetricBand | PositionBand:
+        return _publish(self.family, self.mean_entries)
 
-    def draws(self) -> Iterator[Array]:
-        """Each post-processed band (p, width)."""
-        for bands in self.sampler.map(partial(_post_process, self.family)):
-            yield from bands
+    def draws(self) -> Iterator[SymmetricBand | PositionBand]:
+        for batch in self.sampler.map(partial(_post_process, self.family)):
+            yield from (_publish(self.family, entries.copy()) for entries in batch)
 
-    def interval(self, level: float, progress: bool) -> tuple[Array, Array]:
-        bands = self.sampler.map_in_threads(
+    def interval(self, level: float, progress: bool) -> tuple[Any, Any]:
+        batches = self.sampler.map_in_threads(
             partial(_post_process, self.family), progress
         )
-        return equal_tails(bands, self.sampler.n_draws, level)
+        lower, upper = equal_tails(batches, self.sampler.n_draws, level)
+        return _publish(self.family, lower), _publish(self.family, upper)
 
 
 def sample_covariance(
@@ -50,11 +57,19 @@ def sample_covariance(
     center: bool,
 ) -> CovariancePosterior:
     """Apply a family with one grid point, which gives a band, to each draw."""
-    sampling = plan_sampling(options, data, family.joint_needs, center)
-    sampler = sampling.sampler(data.moments(sampling.needs, center))
+    needs = family.joint_needs
+    ordered = data
+    if (positions := needs.positions) is not None:
+        # In the order of the positions, a band holds every pair of neighbours.
+        variables = positions._order.variables
+        ordered = replace(data, X=pick_columns(data.X, variables))
+        options = replace(options, prior=options.prior.at(variables))
+        needs = Needs(positions._pairs(needs.radius).width - 1)
+    sampling = plan_sampling(options, ordered, needs, center)
+    sampler = sampling.sampler(ordered.moments(sampling.needs, center))
 
     def total(draws: Moments) -> Array:
-        return _post_process(family, draws).sum(axis=0, keepdims=True)
+        return _post_process(family, draws).sum(axis=0)
 
     totals = sampler.map_in_threads(total, options.progress)
     mean = sum(totals, start=next(totals)) / options.n_draws
@@ -62,15 +77,42 @@ def sample_covariance(
         seen=Seen.of(data),
         tuning=replace(point.tuning, final_params=family.grid[0]),
         location=point.location,
-        structure=band_covariances(mean),
+        structure=_definite(_publish(family, mean)),
         shift=point.shift,
-        mean_band=mean,
+        mean_entries=mean,
         family=family,
         sampler=sampler,
     )
 
 
 def _post_process(family: CovarianceFamily, draws: Moments) -> Array:
-    entries = next(family.covariances(draws)).structure.band_entries()
-    assert entries is not None
-    return entries
+    """The entries of each draw's band."""
+    needs = family.joint_needs
+    if needs.positions is None:
+        entries = next(family.covariances(draws)).structure.band_entries()
+        assert entries is not None
+        return entries
+    pairs = needs.positions._pairs(needs.radius)
+    rows, columns = pairs.coordinates()
+    nearby = Nearby(
+        needs.positions, pairs, draws.band[:, columns, rows - columns].copy("C")
+    )
+    variances = needs.positions._order.outward(draws.band[:, :, :1].copy())
+    moments = replace(Moments.of_band(variances, draws.n_rows), nearby=nearby)
+    found = placed_entries(next(family.covariances(moments)).structure)
+    assert found is not None
+    return found[2]
+
+
+def _publish(family: CovarianceFamily, entries: Array) -> SymmetricBand | PositionBand:
+    positions = family.joint_needs.positions
+    if positions is None:
+        return SymmetricBand._own(entries[None])
+    return PositionBand(positions, positions._pairs(family.grid[0]["k"]), entries[None])
+
+
+def _definite(matrix: SymmetricBand | PositionBand) -> Structure:
+    """With constant variables left out of its solves."""
+    if isinstance(matrix, SymmetricBand):
+        return band_covariances(matrix._stack.entries)
+    return matrix.correlation()._stack.scaled(np.sqrt(matrix._stack.diagonal))

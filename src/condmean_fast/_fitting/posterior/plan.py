@@ -52,6 +52,11 @@ class Prior:
             )
         return cls(excess_df, np.broadcast_to(scale.copy(), p))
 
+    def at(self, variables: Array) -> "Prior":
+        return (
+            self if self.scale is None else Prior(self.excess_df, self.scale[variables])
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class PosteriorOptions:

@@ -1,0 +1,70 @@
+"""The law of some variables given any others."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._typing import Array
+
+
+class Given(ABC):
+    """A stack of covariances Σ, factored for one set o of observed variables.
+
+    Columns have shape (m, p, t), and are zero outside o.
+    """
+
+    @abstractmethod
+    def weights(self, columns: Array) -> Array:
+        """(Σ_oo + noise)⁻¹ times the columns, and zero outside o."""
+
+    @abstractmethod
+    def means(self, columns: Array) -> Array:
+        """The conditional means. Those within o mean nothing."""
+
+    @abstractmethod
+    def variance(self) -> Array:
+        """The conditional variances (m, p). Those within o mean nothing."""
+
+    @property
+    def logdet(self) -> Array:
+        """Of the conditional covariance, without noise.
+
+        Only structures that have no `condition` of their own need it.
+        """
+        raise NotImplementedError
+
+
+class _Block(Protocol):
+    @property
+    def logdet(self) -> Array: ...
+
+    def solve(self, columns: Array) -> Array: ...
+
+    def inverse_diagonal(self) -> Array: ...
+
+
+class Principal(NamedTuple):
+    """The block of some variables, which takes and gives columns of all of them."""
+
+    block: _Block | None  # None if there are no such variables
+    keep: Array | slice  # their mask, or all if the block has the identity elsewhere
+
+    @property
+    def logdet(self) -> Array | float:
+        return 0.0 if self.block is None else self.block.logdet
+
+    def solve(self, columns: Array) -> Array:
+        """For columns that are zero outside the block."""
+        if self.block is not None and isinstance(self.keep, slice):
+            return self.block.solve(columns)
+        out = np.zeros(columns.shape)
+        if self.block is not None:
+            out[:, self.keep] = self.block.solve(columns[:, self.keep])
+        return out
+
+    def inverse_diagonal(self, shape: tuple[int, ...]) -> Array:
+        out = np.zeros(shape)
+        if self.block is not None:
+            out[:, self.keep] = self.block.inverse_diagonal()
+        return out
