@@ -1,4 +1,4 @@
-"""A localised ensemble Kalman filter on the Lorenz-96 ring, beside the dense formula."""
+"""A localised ensemble Kalman filter on the Lorenz-96 ring, beside a dense one."""
 
 import numpy as np
 

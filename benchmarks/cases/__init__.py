@@ -22,6 +22,7 @@ from .estimators import (
     inverse_regression,
     ordered_regressors,
 )
+from .genotypes import genotypes, wide_bands
 from .searches import comparators, posteriors, searches
 
 SIZES = {
@@ -46,4 +47,4 @@ SUITES_ON_ROWS = (
     inverse_regression,
 )
 SIZED_SUITES = (*SUITES_ON_ROWS, conversions, inference, cython_interface, on_dask)
-FIXED_SUITES = (searches, comparators, posteriors, by_position)
+FIXED_SUITES = (searches, comparators, posteriors, by_position, genotypes, wide_bands)

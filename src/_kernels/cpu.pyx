@@ -5,6 +5,7 @@ cdef extern from *:
     #if defined(__x86_64__) && defined(__GNUC__)
     #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     #define HAS_AVX512 (__builtin_cpu_supports("avx512f") \\
+                        && __builtin_cpu_supports("avx512bw") \\
                         && __builtin_cpu_supports("avx512dq") \\
                         && __builtin_cpu_supports("avx512vl"))
     #else

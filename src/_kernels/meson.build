@@ -28,7 +28,7 @@ variants = {'portable': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
   variants += {
     'avx2': ['-mavx2', '-mfma', '-mtune=haswell'],
-    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma', '-mtune=skylake-avx512'],
+    'avx512': ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mtune=skylake-avx512'],
   }
 endif
 

@@ -7,8 +7,9 @@ estimators load scikit-learn when they are first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._functions.band_moments import BandMoments
 from ._functions.conditional import conditional_operator
-from ._functions.covariance import BandMoments, banded_covariance, tapered_covariance
+from ._functions.covariance import banded_covariance, tapered_covariance
 from ._functions.cross import cross_covariance
 from ._functions.inversion import invert_regression
 from ._linalg.positions import Positions

@@ -23,6 +23,10 @@ class TooFewRows(ValueError):
     """More rows would make the call succeed."""
 
 
+class HasGaps(ValueError):
+    """The data has NaN or masked entries."""
+
+
 class NotFinite(ArithmeticError):
     """A result is NaN or infinite. A caller that knows the arguments finds out why."""
 
@@ -82,7 +86,7 @@ def _from_container(name: str, value: ArrayLike) -> Array:
         ) from error
     parts = value if isinstance(value, list | tuple) and array.ndim > 1 else [array]
     if any(map(np.ma.is_masked, parts)):
-        raise ValueError(
+        raise HasGaps(
             f"`{name}` has masked entries. Drop their rows, or fill them with "
             "`np.ma.filled`."
         )
@@ -122,6 +126,18 @@ def as_real(name: str, value: ArrayLike) -> Array:
     if not (dtype.isnative and array.flags.aligned) or dtype.char in "eg":
         return array.astype(np.float64)
     return array
+
+
+def as_masked(name: str, value: ArrayLike) -> Array:
+    """`as_real`, but masked entries stay masked."""
+    if isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
+        value = np.ma.array(value)
+    elif not isinstance(value, np.ndarray) and hasattr(value, "__array__"):
+        is_matrix = hasattr(value, "to_sparse")  # which `as_real` refuses
+        value = value if is_matrix else np.asanyarray(value)
+    if not np.ma.is_masked(value):
+        return as_real(name, value)
+    return np.ma.array(as_real(name, value.data), mask=value.mask, copy=False)
 
 
 def as_doubles(name: str, value: ArrayLike) -> Array:
@@ -212,7 +228,8 @@ def check_finite(
             where = f"row {row}, column {column}"
         else:
             where = "index " + ", ".join(map(str, place))
-        raise ValueError(f"`{name}` contains {what} at {where}. Remove or impute it.")
+        kind = HasGaps if what == "NaN" else ValueError
+        raise kind(f"`{name}` contains {what} at {where}. Remove or impute it.")
 
 
 def _label(place: int, labels: Any) -> str:

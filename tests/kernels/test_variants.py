@@ -17,7 +17,10 @@ def test_each_other_build_passes_the_numerical_tests(python, variant):
     paths = [
         "linalg",
         "moments/test_covariance.py",
-        "models",
+        "moments/test_calls_and_gaps.py",
+        "positions/test_position_band.py",
+        "models/test_structures.py",
+        "models/test_inverse.py",
         "posterior/test_samplers.py",
         "baselines/test_peers.py",
     ]

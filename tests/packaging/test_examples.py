@@ -39,6 +39,13 @@ def lorenz96_filter(text):
     assert numbers(text, "dense filter")[0] >= 10
 
 
+def ld_from_plink(text):
+    # Correlations fall as 0.8 to the lag. With noise and gaps, their squares sum to
+    # 4.7.
+    assert numbers(text, "Dask")[0] == numbers(text, "Memory")[0]
+    assert numbers(text, "Dask")[0] == pytest.approx(4.7, abs=0.2)
+
+
 def dask_cluster(text):
     # Each column is e[j + 1] + 0.8 e[j], so only the first response can be predicted.
     first, *others = numbers(text, "each response")

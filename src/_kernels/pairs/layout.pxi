@@ -47,7 +47,10 @@ cdef inline void add_scaled(
 def scale_pairs(
     pairs, const double[:, ::1] values, const double[:, ::1] scales, double[:, ::1] out
 ):
-    """Multiply each entry by the scales of its row and its column."""
+    """Multiply each entry by the scales of its row and its column.
+
+    `out` may be `values`.
+    """
     cdef Layout layout = layout_of(pairs)
     cdef Py_ssize_t i, j, d
     cdef const double* column
@@ -61,8 +64,12 @@ def scale_pairs(
                 column = &values[i, layout.starts[j]]
                 to = &out[i, layout.starts[j]]
                 own = scale[j]
-                for d in range(length_of(layout, j)):
-                    to[d] = column[d] * own * scale[row_of(layout, j, d)]
+                if layout.rows == NULL:
+                    for d in range(length_of(layout, j)):
+                        to[d] = column[d] * own * scale[j + d]
+                else:
+                    for d in range(length_of(layout, j)):
+                        to[d] = column[d] * own * scale[row_of(layout, j, d)]
 
 
 def add_pair_dots(

@@ -1,7 +1,7 @@
 # Sums of products of columns with their neighbours in a skyline.
 #
 # Uses support/vector.pxi.
-# Uses pairs/layout.pxi: Layout, layout_of, length_of.
+# Uses pairs/layout.pxi: Layout, add_scaled, layout_of, length_of.
 # Uses pairs/skyline.pxi: SkylinePanel, longest_column, panel_at, repack_panel,
 #     unpack_panel.
 # Uses rows/moments.pxi: moments_of_array.
@@ -59,6 +59,14 @@ def skyline_products(Rows rows, pairs, double[::1] out):
     with nogil:
         status = add_skyline_products(&rows.table, layout, &out[0])
     check_memory(status)
+
+
+def add_band_to_skyline(pairs, const double[:, ::1] band, double[::1] out):
+    cdef Layout layout = layout_of(pairs)
+    cdef Py_ssize_t j
+    with nogil:
+        for j in range(layout.n_columns):
+            add_scaled(1, &band[j, 0], length_of(layout, j), &out[layout.starts[j]])
 
 
 cdef int skyline_moments_of_array(

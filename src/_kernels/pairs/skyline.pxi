@@ -22,7 +22,9 @@ cdef inline SkylinePanel panel_at(
     return SkylinePanel(first, count, layout.stops[first + count - 1] - first, NULL)
 
 
-cdef void unpack_panel(Layout layout, const double* values, SkylinePanel panel) noexcept nogil:
+cdef void unpack_panel(
+    Layout layout, const double* values, SkylinePanel panel
+) noexcept nogil:
     cdef Py_ssize_t c, length
     cdef double* column
     for c in range(panel.count):
@@ -65,7 +67,8 @@ cdef Factoring start_factoring(
     Layout layout, const double* values, double shift, double* out
 ) noexcept nogil:
     """Its `panels` are NULL if memory is short. Pass it to `end_factoring`."""
-    cdef SkylinePanel* panels = <SkylinePanel*>malloc((layout.n_columns // 16 + 1) * sizeof(SkylinePanel))
+    cdef Py_ssize_t most = layout.n_columns // 16 + 1
+    cdef SkylinePanel* panels = <SkylinePanel*>malloc(most * sizeof(SkylinePanel))
     return Factoring(layout, values, shift, out, panels, 0, 0, 0)
 
 

@@ -1,4 +1,5 @@
 /* A vector of LANES doubles for whichever instruction set is being compiled, and one register-tiled product. */
+#pragma once
 #include <stddef.h>
 
 #if defined(__GNUC__)

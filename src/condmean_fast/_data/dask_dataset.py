@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import dask
@@ -15,11 +16,11 @@ from .._linalg.entries import reweigh, widened
 from .._linalg.pairs import Pairs
 from .._linalg.permuted import Order
 from .._typing import Array
-from .._validation import as_real
+from .._validation import as_masked, as_real
 from .columns import Columns
 from .dataset import Dataset, Result, checked_call
 from .moments import Moments, Needs, merge
-from .pair_scan import add_products, pick_columns, strips
+from .pair_scan import Sample, pick_columns, strips
 from .scan import scan
 
 # Fusion gives one key different tasks from one fold to the next, which the distributed
@@ -163,34 +164,59 @@ class DaskDataset(Dataset):
             return None
         return _side_by_side(columns, overlapped.chunks[1], lags)
 
-    def _pair_sums(
+    def pair_sums(
         self,
         pairs: Pairs,
         order: Order,
         mean: Array,
+        scale: Array,
         rows: Array | None,
         weights: Array | None,
         n_threads: int | None,
     ) -> Array:
         if rows is not None and (found := self._local(rows)):
-            return found[0]._pair_sums(pairs, order, mean, found[1], weights, n_threads)
+            local, places = found
+            return local.pair_sums(
+                pairs, order, mean, scale, places, weights, n_threads
+            )
         joined = self._joined(rows)
         totals = []
-        for strip in strips(pairs, order, max(joined.chunks[0])):
+        # A strip about as wide as a chunk reads few chunks twice.
+        for strip in strips(pairs, order, max(joined.chunks[1])):
+            own = strip.pairs, Order(np.arange(len(strip.variables)))
+            arguments = *own, mean[strip.variables], scale[strip.variables]
             columns = pick_columns(joined, strip.variables).rechunk({1: -1})
-            on_chunk = partial(_strip_sums, strip.pairs, mean[strip.variables])
-            shipped = dask.delayed(on_chunk, traverse=False)
-            edges = np.cumsum([0, *columns.chunks[0]]).tolist()
-            chunks = zip(columns.to_delayed().ravel(), pairwise(edges), strict=True)
-            parts = [
-                shipped(chunk, None if weights is None else weights[start:stop])
-                for chunk, (start, stop) in chunks
-            ]
-            totals.append(_tree_sum(parts))
+            totals += self._sum_down(
+                columns, weights, methodcaller("pair_sums", *arguments)
+            )
         with dask.config.set(_UNFUSED):
             return np.concatenate(dask.compute(*totals))
 
+    def _column_sums(
+        self, rows: Array | None, weights: Array | None, n_threads: int | None
+    ) -> Array:
+        if rows is not None and (found := self._local(rows)):
+            return found[0]._column_sums(found[1], weights, n_threads)
+        totals = self._sum_down(self._joined(rows), weights, Sample.column_sums)
+        with dask.config.set(_UNFUSED):
+            return np.hstack(dask.compute(*totals))
+
+    def _sum_down(
+        self, array: Any, weights: Array | None, function: Callable[[Sample], Array]
+    ) -> list[Any]:
+        """For each column of chunks, the lazy sum of `function` over them."""
+        on_chunk = partial(_on_sample, function, self.x_columns.argument, self.missing)
+        shipped = dask.delayed(on_chunk, traverse=False)
+        edges = np.cumsum([0, *array.chunks[0]])
+        each = [None if weights is None else weights[a:b] for a, b in pairwise(edges)]
+        return [
+            _tree_sum(list(map(shipped, column, each)))
+            for column in array.to_delayed(optimize_graph=False).T
+        ]
+
     def _check_finite(self, array: Any, columns: Columns) -> None:
+        if self.missing is not None:
+            return super()._check_finite(array, columns)
         row = int(np.asarray(np.isfinite(array).all(axis=1)).argmin())
         columns.check_finite(np.asarray(array[row : row + 1]), row)
 
@@ -201,13 +227,15 @@ def _tree_sum(parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _strip_sums(
-    pairs: Pairs, mean: Array, chunk: Array, weights: Array | None
+def _on_sample(
+    function: Callable[[Sample], Array],
+    name: str,
+    missing: float | None,
+    chunk: Array,
+    weights: Array | None,
 ) -> Array:
-    out = np.zeros(pairs.size)
-    if len(chunk):
-        add_products(as_real("Z", chunk), pairs, mean, weights, out)
-    return out
+    rows = as_real(name, chunk) if missing is None else as_masked(name, chunk)
+    return function(Sample((rows,), None, weights, missing, 1))
 
 
 def _side_by_side(strips: Any, widths: Sequence[int], lags: int) -> Moments:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._batches import batch_size, batches, rows_in_cache, rows_per_product, slices
 from .._kernels import kernels
+from .._linalg.dense import reciprocal
 from .._linalg.pairs import Pairs
 from .._linalg.permuted import Order
 from .._memory import require_floats
@@ -15,14 +16,16 @@ from .._parallel import interruptible
 from .._typing import Array
 from .._validation import NotFinite, as_real, is_finite, raise_overflow
 from .columns import Columns
+from .gaps import centred, look_like_calls
 from .moments import Moments, Nearby, Needs
-from .pair_scan import pair_sums
+from .pair_scan import FEWEST_ROWS_OF_CALLS, Sample
 from .scan import scan
 
 Result = TypeVar("Result")
 
 # Below this size, products of values have too few digits left.
 _TINY = 1e-145
+_FEWEST_LAGS_OF_CALLS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ class Dataset:
     y_columns: Columns | None = None
     weights: Array | None = None  # (n,)
     row_labels: Any = None  # a frame's index
+    # The value that marks a gap. X may then be masked, and only `moments` may read it.
+    missing: float | None = None
 
     in_memory: ClassVar[bool] = True
 
@@ -107,28 +112,105 @@ class Dataset:
         weights = self.weights
         if weights is not None and rows is not None:
             weights = weights[rows]
-        try:
-            moments = self._scan(needs, center, rows, weights, n_threads)
-        except NotFinite:
-            self.explain_failure()
-        if moments is None:
+        if weights is not None and not weights.any():
+            self._check_finite(self.X, self.x_columns)
             raise ValueError(
                 "`sample_weight` is zero everywhere. Give some rows a positive weight."
             )
+        try:
+            if self.missing is not None or self._suits_calls(needs, rows):
+                return self._by_strips(needs, center, rows, weights, n_threads)
+            return self._in_one_scan(needs, center, rows, weights, n_threads)
+        except NotFinite:
+            self.explain_failure()
+
+    def _suits_calls(self, needs: Needs, rows: Array | None) -> bool:
+        """Whether the integer kernel would be faster. Each strip checks its values."""
+        is_wide = needs.lags + needs.n_pairs / self.n_columns >= _FEWEST_LAGS_OF_CALLS
+        if not is_wide or needs.n_targets or self.weights is not None:
+            return False
+        if needs.lags and needs.positions is not None:
+            return False
+        if (self.n_rows if rows is None else len(rows)) < FEWEST_ROWS_OF_CALLS:
+            return False
+        if not self.in_memory:
+            return all(array.dtype.itemsize == 1 for array in self.arrays)
+        return all(look_like_calls(array, None) for array in self.arrays)
+
+    def _in_one_scan(
+        self,
+        needs: Needs,
+        center: bool,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Moments:
+        """Neighbours by position take a second pass."""
+        moments = self._scan(needs, center, rows, weights, n_threads)
+        assert moments is not None
         if rows is None and weights is None:
             self._check_underflow(moments)
         if needs.positions is None:
             return moments
-        pairs = needs.positions._pairs(needs.radius)
-        order = needs.positions._order
-        sums = self._pair_sums(pairs, order, moments.mean[0], rows, weights, n_threads)
-        sums /= moments.weight
-        nearby = Nearby(needs.positions, pairs, sums[None])
+        pairs, order = needs.layout(self.n_columns)
+        scale = np.full(self.n_columns, moments.weight.item() ** -0.5)
+        mean = moments.mean[0]
+        values = self.pair_sums(pairs, order, mean, scale, rows, weights, n_threads)
+        nearby = Nearby(needs.positions, pairs, values[None])
         error = np.broadcast_to(moments.mean_error, moments.mean.shape)
         # The sums are about the rounded means, which matters only under a huge offset.
         if (error**2 > 1e-17 * moments.band[:, :, 0]).any():
             nearby = nearby.plus_outer(1, error[:, None], -1)
         return replace(moments, nearby=nearby)
+
+    def _by_strips(
+        self,
+        needs: Needs,
+        center: bool,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Moments:
+        """For calls or gaps: one pass for the means, and one for the products."""
+        mean, counts = self.observed_means(rows, weights, n_threads)
+        mean *= center
+        pairs, order = needs.layout(self.n_columns)
+        scale = reciprocal(np.sqrt(counts))
+        values = self.pair_sums(pairs, order, mean, scale, rows, weights, n_threads)
+        n_rows = self.n_rows if rows is None else len(rows)
+        total = n_rows if weights is None else weights.sum()
+        moments = Moments.of_pairs(needs, values[None], mean, n_rows, total, center)
+        if rows is None and weights is None:
+            self._check_underflow(moments)
+        return moments
+
+    def observed_means(
+        self, rows: Array | None, weights: Array | None, n_threads: int | None
+    ) -> tuple[Array, Array]:
+        """Each column's mean, or 0 if it has only gaps, and the weight behind it."""
+        sums, counts = self._column_sums(rows, weights, n_threads)
+        if not is_finite(sums):
+            raise NotFinite
+        return sums / np.where(counts > 0, counts, 1), counts
+
+    def pair_sums(
+        self,
+        pairs: Pairs,
+        order: Order,
+        mean: Array,
+        scale: Array,
+        rows: Array | None,
+        weights: Array | None,
+        n_threads: int | None,
+    ) -> Array:
+        """As `Sample.pair_sums`."""
+        sample = Sample(self.arrays, rows, weights, self.missing, n_threads)
+        return sample.pair_sums(pairs, order, mean, scale)
+
+    def _column_sums(
+        self, rows: Array | None, weights: Array | None, n_threads: int | None
+    ) -> Array:
+        return Sample(self.arrays, rows, weights, self.missing, n_threads).column_sums()
 
     def gather(self, needs: Needs, center: bool) -> Moments:
         """The moments of all the rows, and the rows if `needs` asks for them."""
@@ -228,17 +310,6 @@ class Dataset:
     ) -> Moments | None:
         return scan(self.arrays, needs, center, rows, weights, n_threads)
 
-    def _pair_sums(
-        self,
-        pairs: Pairs,
-        order: Order,
-        mean: Array,
-        rows: Array | None,
-        weights: Array | None,
-        n_threads: int | None,
-    ) -> Array:
-        return pair_sums(self.arrays, pairs, order, mean, rows, weights, n_threads)
-
     def _check_underflow(self, moments: Moments) -> None:
         """A column of tiny values would look constant, since its squares vanish."""
         is_suspect = moments.band[0, :, 0] < _TINY**2
@@ -256,14 +327,28 @@ class Dataset:
             runs = (
                 batches(len(places), self.n_rows) if self.in_memory else [slice(None)]
             )
-            if len(places) and any(bool(array[:, places[run]].any()) for run in runs):
+            if len(places) and any(
+                self._has_values(array[:, places[run]]) for run in runs
+            ):
                 raise ValueError(
                     f"`{columns.argument}` has values so small that their products "
                     "underflow. Rescale it."
                 )
 
+    def _has_values(self, columns: Any) -> bool:
+        """Whether any is neither zero nor a gap."""
+        if self.missing is None:
+            return bool(columns.any())
+        block = columns if self.in_memory else columns.compute()
+        return bool(centred(block, np.zeros(block.shape[1]), self.missing).any())
+
     def _check_finite(self, array: Any, columns: Columns) -> None:
-        columns.check_finite(array, 0, self.row_labels)
+        if self.missing is None:
+            return columns.check_finite(array, 0, self.row_labels)
+        for part in batches(self.n_rows, self.n_columns):
+            block = array[part] if self.in_memory else array[part].compute()
+            filled = centred(block, np.zeros(array.shape[1]), self.missing)
+            columns.check_finite(filled, part.start, self.row_labels)
 
 
 def in_cached_runs(function: Callable[[Array], Array], rows: Array) -> Array:

@@ -13,6 +13,7 @@ from .._linalg.dense import reciprocal
 from .._linalg.entries import add_outer, correlations, reweigh, to_dense
 from .._linalg.gram import Gram
 from .._linalg.pairs import Pairs
+from .._linalg.permuted import Order
 from .._linalg.positions import Positions
 from .._typing import Array
 
@@ -38,6 +39,12 @@ class Needs(NamedTuple):
     @property
     def n_pairs(self) -> int:
         return 0 if self.positions is None else self.positions._pairs(self.radius).size
+
+    def layout(self, p: int) -> tuple[Pairs, Order]:
+        """The pairs within the radius of any positions, else those of the band."""
+        if self.positions is None:
+            return Pairs.band(p, min(self.lags + 1, p)), Order(np.arange(p))
+        return self.positions._pairs(self.radius), self.positions._order
 
     @property
     def is_dense(self) -> bool:
@@ -112,6 +119,32 @@ class Moments:
         m, p, _ = band.shape
         no_cross = np.empty((m, 0, p))
         return cls(n_rows, n_rows, np.zeros((m, p)), band, no_cross, False, rows=rows)
+
+    @classmethod
+    def of_pairs(
+        cls,
+        needs: Needs,
+        values: Array,
+        mean: Array,
+        n_rows: int,
+        weight: float,
+        centered: bool,
+    ) -> "Moments":
+        """One sample, from the covariances (1, pairs) in the `layout` of its needs."""
+        p = len(mean)
+        nearby = None
+        if needs.positions is None:
+            band = values.reshape(1, p, -1)
+        else:
+            pairs, order = needs.layout(p)
+            nearby = Nearby(needs.positions, pairs, values)
+            band = np.ascontiguousarray(order.outward(pairs.diagonal(values)))[
+                :, :, None
+            ]
+        sizes = np.array([n_rows]), np.array([float(weight)])
+        return cls(
+            *sizes, mean[None], band, np.empty((1, 0, p)), centered, nearby=nearby
+        )
 
     @classmethod
     def stacked(cls, parts: Sequence["Moments"]) -> "Moments":

@@ -3,16 +3,21 @@
 from typing import Any
 
 from .._typing import Array, ArrayLike
-from .._validation import as_array, as_floats, check_rows, is_dask
+from .._validation import as_array, as_floats, as_masked, check_rows, is_dask
 from .columns import Columns
 from .dataset import Dataset
 
 
 def read_table(
-    name: str, given: ArrayLike, *, allow_vector: bool = False
+    name: str,
+    given: ArrayLike,
+    *,
+    allow_vector: bool = False,
+    allow_masks: bool = False,
 ) -> tuple[Any, Columns]:
     """A 2-D NumPy or Dask array. Its values are checked when they are first used."""
-    array = as_array(name, given)
+    read = as_masked if allow_masks and not is_dask(given) else as_array
+    array = read(name, given)
     rows = array[:, None] if allow_vector and array.ndim == 1 else array
     check_rows(name, rows, given)
     return rows, Columns.of(name, given, array.shape)
@@ -24,9 +29,10 @@ def read_dataset(
     sample_weight: ArrayLike = None,
     *,
     name: str = "X",
+    missing: float | None = None,
 ) -> Dataset:
     """Check the shapes and types. `name` is what the caller's users know X by."""
-    rows, x_columns = read_table(name, X)
+    rows, x_columns = read_table(name, X, allow_masks=missing is not None)
     responses = None
     y_columns = None
     if y is not None:
@@ -42,8 +48,10 @@ def read_dataset(
     if is_dask(rows) or is_dask(responses):
         from .dask_dataset import DaskDataset  # Dask is optional
 
-        return DaskDataset(rows, x_columns, responses, y_columns, weights)
-    return Dataset(rows, x_columns, responses, y_columns, weights, row_labels)
+        return DaskDataset(
+            rows, x_columns, responses, y_columns, weights, None, missing
+        )
+    return Dataset(rows, x_columns, responses, y_columns, weights, row_labels, missing)
 
 
 def _as_weights(sample_weight: ArrayLike, n_rows: int) -> Array | None:

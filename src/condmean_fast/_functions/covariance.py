@@ -1,20 +1,22 @@
 """The public functions from rows to banded and tapered covariances."""
 
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from .._data.columns import Columns
 from .._data.dataset import Dataset
-from .._data.moments import Moments, Needs, merge
+from .._data.gaps import as_missing
+from .._data.moments import Moments, Needs
 from .._data.reading import read_dataset
 from .._linalg.entries import flat_weights, reweigh, taper_weights
-from .._linalg.positions import Positions, as_positions, have_same_places
+from .._linalg.positions import as_positions
 from .._linalg.public_band import SymmetricBand
 from .._linalg.public_neighbours import PositionBand
 from .._typing import Array, ArrayLike, Taper
 from .._validation import (
+    HasGaps,
     as_flag,
     as_integer,
     as_non_negative,
@@ -28,6 +30,7 @@ def banded_covariance(
     k: float,
     *,
     positions: Any = None,
+    missing: float | None = None,
     assume_centered: bool = False,
     ddof: float = 0,
     sample_weight: ArrayLike = None,
@@ -35,7 +38,8 @@ def banded_covariance(
 ) -> Any:
     """The sample covariance at lags 0 to `k`, or among variables up to `k` apart.
 
-    It takes one pass over the rows, and 2 n p k flops.
+    It takes 2 n p k flops. Values of 0, 1 and 2, such as genotypes, take an exact
+    integer route that is about ten times as fast.
 
     Parameters
     ----------
@@ -47,6 +51,11 @@ def banded_covariance(
         whole matrix.
     positions : Positions or array of shape (p,) or (p, d), optional
         Where the variables are. `k` is then in their unit.
+    missing : float, optional
+        The value that marks a gap: `np.nan`, or a code such as -127. Masked entries are
+        then gaps too. A gap takes its column's observed mean, and each variance is that
+        of the observed values. So correlations shrink by about the share that is
+        missing. A column with only gaps counts as constant.
     assume_centered : bool, default=False
         Take the mean to be zero.
     ddof : float, default=0
@@ -69,8 +78,8 @@ def banded_covariance(
            [2., 4., 6.],
            [0., 6., 9.]])
     """
-    data = read_dataset(Z, None, sample_weight, name="Z")
-    needs = _needs(data, k, positions)
+    data = read_rows(Z, sample_weight, missing)
+    needs = needs_of(data.n_columns, k, positions)
     return _covariance(data, needs, None, assume_centered, ddof, n_threads)
 
 
@@ -80,6 +89,7 @@ def tapered_covariance(
     *,
     positions: Any = None,
     taper: Taper = "auto",
+    missing: float | None = None,
     assume_centered: bool = False,
     ddof: float = 0,
     sample_weight: ArrayLike = None,
@@ -111,115 +121,36 @@ def tapered_covariance(
     >>> cm.tapered_covariance([[0, 0, 0, 0], [2, 2, 2, 2]], k=4).to_dense()[0]
     array([1. , 1. , 1. , 0.5])
     """
-    data = read_dataset(Z, None, sample_weight, name="Z")
+    data = read_rows(Z, sample_weight, missing)
     if positions is None:
         weights = taper_weights(taper, as_integer("k", k, 1), data.n_columns)
         needs = Needs(len(weights) - 1)
     else:
-        needs = _needs(data, as_positive("k", k), positions)
+        needs = needs_of(data.n_columns, as_positive("k", k), positions)
         assert needs.positions is not None
         weights = needs.positions._weights(needs.positions._pairs(k), k, taper)
     return _covariance(data, needs, weights, assume_centered, ddof, n_threads)
 
 
-class BandMoments:
-    """Means and banded covariances of rows that arrive in chunks, in O(p k) memory.
-
-    Chunks of any size and order give the result of one call to `banded_covariance`.
-
-    Parameters
-    ----------
-    k : int or float
-        The greatest lag kept, or the greatest distance.
-    positions : Positions or array, optional
-        As in `banded_covariance`.
-
-    Examples
-    --------
-    >>> import condmean_fast as cm
-    >>> moments = cm.BandMoments(k=1).update([[0, 0, 0]]).update([[2, 4, 6]])
-    >>> moments.mean, moments.covariance().diagonal()
-    (array([1., 2., 3.]), array([1., 4., 9.]))
-    """
-
-    def __init__(self, k: float, *, positions: Any = None) -> None:
-        if not (positions is None or isinstance(positions, Positions)):
-            positions = Positions(positions)
-        self.k = as_integer("k", k, 0) if positions is None else as_non_negative("k", k)
-        self.positions = positions
-        self._moments: Moments | None = None
-        self._columns: Columns | None = None
-
-    @property
-    def count(self) -> float:
-        """The number of rows so far, or the sum of their weights."""
-        return self._moments.weight.item() if self._moments else 0.0
-
-    @property
-    def mean(self) -> Array:
-        """The column means, shape (p,)."""
-        return self._so_far().mean[0].copy()
-
-    def update(
-        self,
-        Z: ArrayLike,
-        *,
-        sample_weight: ArrayLike = None,
-        n_threads: int | None = None,
-    ) -> Self:
-        """Add rows of shape (n, p), in O(n p k), and return self.
-
-        An empty chunk changes nothing.
-        """
-        if getattr(Z, "ndim", None) == 2 and Z.shape[0] == 0:
-            return self
-        data = read_dataset(Z, None, sample_weight, name="Z")
-        n_threads = _as_thread_count(n_threads)
-        if self._columns is not None:
-            self._columns.check(data.x_columns)
-        if data.weights is not None and not data.weights.any():
-            return self
-        needs = _needs(data, self.k, self.positions)
-        chunk = data.moments(needs, center=True, n_threads=n_threads)
-        return self._add(chunk, data.x_columns)
-
-    def merge(self, other: "BandMoments") -> Self:
-        """Add the rows that `other` has seen, in O(p k), and return self."""
-        if not isinstance(other, BandMoments) or other.k != self.k:
-            raise ValueError(
-                f"`other` must be a BandMoments with the same k = {self.k}, but is "
-                f"{other!r}."
-            )
-        if not have_same_places(self.positions, other.positions):
-            raise ValueError("`other` has other `positions`. Pass the same to both.")
-        if self._columns is not None and other._columns is not None:
-            self._columns.check(replace(other._columns, argument="other"))
-        return self._add(other._moments, other._columns)
-
-    def covariance(self, ddof: float = 0) -> Any:
-        """The band so far, with divisor `count - ddof`."""
-        return _published(self._so_far(), None, ddof, may_overwrite=False)
-
-    def _so_far(self) -> Moments:
-        if self._moments is None:
-            raise ValueError(
-                "This BandMoments has seen no rows. Call `update(Z)` first."
-            )
-        return self._moments
-
-    def _add(self, moments: Moments | None, columns: Columns | None) -> Self:
-        self._moments = merge(self._moments, moments)
-        self._columns = self._columns or columns
-        return self
-
-    def __repr__(self) -> str:
-        return f"BandMoments(k={self.k})"
+@contextmanager
+def advice_on_gaps() -> Iterator[None]:
+    try:
+        yield
+    except HasGaps as error:
+        raise HasGaps(f"{error} Or pass `missing=np.nan`.") from None
 
 
-def _needs(data: Dataset, k: float, positions: Any) -> Needs:
+def read_rows(Z: ArrayLike, sample_weight: ArrayLike, missing: Any) -> Dataset:
+    with advice_on_gaps():
+        return read_dataset(
+            Z, None, sample_weight, name="Z", missing=as_missing(missing)
+        )
+
+
+def needs_of(p: int, k: float, positions: Any) -> Needs:
     if positions is None:
-        return Needs(min(as_integer("k", k, 0), data.n_columns - 1))
-    at = as_positions(positions, data.n_columns, "`Z`")
+        return Needs(min(as_integer("k", k, 0), p - 1))
+    at = as_positions(positions, p, "`Z`")
     return Needs(radius=as_non_negative("k", k), positions=at)
 
 
@@ -233,11 +164,12 @@ def _covariance(
 ) -> SymmetricBand | PositionBand:
     center = not as_flag("assume_centered", assume_centered)
     check_row_count("Z", data.n_rows, 1 + center, "a covariance about the sample mean")
-    moments = data.moments(needs, center, n_threads=_as_thread_count(n_threads))
-    return _published(moments, weights, ddof, may_overwrite=True)
+    with advice_on_gaps():
+        moments = data.moments(needs, center, n_threads=as_thread_count(n_threads))
+    return published(moments, weights, ddof, may_overwrite=True)
 
 
-def _published(
+def published(
     moments: Moments, weights: Array | None, ddof: float, may_overwrite: bool
 ) -> SymmetricBand | PositionBand:
     """Times the weight of each lag or pair, if there are any."""
@@ -256,7 +188,7 @@ def _published(
     return PositionBand(positions, pairs, values)
 
 
-def _as_thread_count(n_threads: int | None) -> int | None:
+def as_thread_count(n_threads: int | None) -> int | None:
     return None if n_threads is None else as_integer("n_threads", n_threads, 1)
 
 

@@ -10,12 +10,11 @@ from .._parallel import check_interrupt
 from .._typing import Array
 from .band import Bands
 from .dense import reciprocal, squared_norms
-from .entries import triangular_gram
 from .given import Given, Principal
 from .operator import Operators
 from .pair_matrix import PairMatrices
 from .pairs import Pairs
-from .skyline import SkylineTriangular, require_fill
+from .skyline import WIDE, SkylineTriangular, require_fill
 from .structure import Conditional, Structure
 from .triangular import Triangular
 
@@ -34,6 +33,9 @@ class Autoregressions(Structure):
         cls, bands: Array, width: int, ridge: float = 0.0
     ) -> "Autoregressions":
         """Those that equal A + ridge I at lags below `width`, with banded inverses."""
+        if width >= WIDE:
+            wide = _regressions(*Pairs.of_bands(bands[:, :, :width]), ridge)
+            return cls(Triangular(wide.reshape(len(bands), -1, width)))
         out = np.empty((*bands.shape[:2], width))
         if not kernels.autoregression(bands, ridge, check_interrupt, out):
             raise np.linalg.LinAlgError(
@@ -47,21 +49,12 @@ class Autoregressions(Structure):
         cls, skyline: Pairs, values: Array, ridge: float
     ) -> "Autoregressions":
         """Those that equal A + ridge I on a skyline, which holds their inverses."""
-        require_fill(skyline, len(values))
-        out: Array = np.zeros(values.shape)
-        for matrix, lower in zip(values, out, strict=True):
-            arguments = (skyline, matrix, ridge, check_interrupt, lower)
-            if not kernels.skyline_autoregression(*arguments):
-                raise np.linalg.LinAlgError(
-                    "The block of some neighbouring columns is not positive definite. "
-                    "Pass a larger `ridge` or a smaller `k`."
-                )
-        return cls(SkylineTriangular(skyline, out))
+        return cls(SkylineTriangular(skyline, _regressions(skyline, values, ridge)))
 
     @lazy
     def precision(self) -> Bands | PairMatrices:
         if isinstance(self.innovations, Triangular):
-            return Bands.of(triangular_gram(self.innovations.entries))
+            return Bands.of(self.innovations.gram())
         return PairMatrices.of(self.innovations.pairs, self.innovations.gram())
 
     @property
@@ -138,3 +131,16 @@ class _Given(Given):
     @property
     def logdet(self) -> Array:
         return -np.asarray(self.unknown.logdet)
+
+
+def _regressions(skyline: Pairs, values: Array, ridge: float) -> Array:
+    require_fill(skyline, len(values))
+    out: Array = np.zeros(values.shape)
+    for matrix, lower in zip(values, out, strict=True):
+        arguments = (skyline, matrix, ridge, check_interrupt, lower)
+        if not kernels.skyline_autoregression(*arguments):
+            raise np.linalg.LinAlgError(
+                "The block of some neighbouring columns is not positive definite. "
+                "Pass a larger `ridge` or a smaller `k`."
+            )
+    return out

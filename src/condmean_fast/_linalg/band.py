@@ -12,7 +12,9 @@ from .dense import squared_norms
 from .entries import correlations, from_dense, masked, reweigh
 from .given import Given, Principal
 from .operator import Operators
-from .skyline import not_definite
+from .pair_matrix import PairMatrices
+from .pairs import Pairs
+from .skyline import WIDE, cholesky_factors, not_definite
 from .structure import Conditional, Scaled, Structure
 from .triangular import Triangular, multiply_band
 
@@ -35,6 +37,10 @@ class Bands(Structure):
 
     def least_eigenvalue(self, ceiling: float = np.inf) -> Array:
         """Of A, or `ceiling` where that is less, which one factorisation settles."""
+        if self.bandwidth >= WIDE:
+            return PairMatrices.of(*Pairs.of_bands(self.entries)).least_eigenvalue(
+                ceiling
+            )
         out = np.empty(len(self.entries))
         kernels.least_eigenvalues(self.entries, ceiling, out)
         return out
@@ -52,6 +58,9 @@ class Bands(Structure):
     def factor(self) -> Triangular:
         if self.known_factor is not None:
             return self.known_factor
+        if self.bandwidth >= WIDE:
+            factors = cholesky_factors(*Pairs.of_bands(self.entries), self.shift)
+            return Triangular(factors.values.reshape(self.entries.shape))
         out = np.empty(self.entries.shape)
         failed = kernels.cholesky(self.entries, self.shift, out)
         if failed >= 0:

@@ -35,6 +35,12 @@ class Pairs:
         return cls(np.arange(p + 1) * width, np.minimum(np.arange(p) + width, p))
 
     @classmethod
+    def of_bands(cls, entries: Array) -> tuple["Pairs", Array]:
+        """A stack of bands (m, p, width) as a skyline and its values."""
+        m, p, width = entries.shape
+        return cls.band(p, width), np.ascontiguousarray(entries).reshape(m, -1)
+
+    @classmethod
     def listed(cls, lengths: Array, rows: Array) -> "Pairs":
         """From each column's number of entries, and the rows of all of them."""
         starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.intp)

@@ -14,6 +14,8 @@ from .._typing import Array
 from .dense import log_products
 from .pairs import Pairs
 
+# From this width on, a band is faster as a skyline, whose panels go through BLAS.
+WIDE = 128
 _PANEL = 64
 # A kernel that cannot be interrupted gets about this many products at a time.
 _PRODUCTS_PER_CALL = 2**31

@@ -7,7 +7,9 @@ import numpy as np
 from .._kernels import kernels
 from .._typing import Array
 from .dense import contiguous, log_products
-from .entries import dense_block, to_dense
+from .entries import dense_block, to_dense, triangular_gram
+from .pairs import Pairs
+from .skyline import WIDE, SkylineTriangular
 
 # Operators read at least this many covariates, so that which columns are validated
 # seldom depends on the data.
@@ -42,6 +44,8 @@ class Triangular:
         self, columns: Array, *, forward: bool = True, backward: bool = False
     ) -> Array:
         """Apply L⁻¹ if `forward`, then L⁻ᵀ if `backward`."""
+        if self.width >= WIDE and columns.shape[2] > 1:
+            return self._as_skyline.solve(columns, forward=forward, backward=backward)
         out = np.empty(columns.shape)
         if out.size:
             kernels.solve_triangular(
@@ -56,9 +60,22 @@ class Triangular:
 
     def inverse_band(self, width: int) -> Array:
         """Lags below `width`, which is at least the factor's own, of (L Lᵀ)⁻¹."""
+        if self.width >= WIDE:
+            values = self._as_skyline.inverse_within(Pairs.band(self.shape[1], width))
+            return values.reshape(*self.shape, width)
         out = np.empty((*self.entries.shape[:2], width))
         kernels.inverse_band(self.entries, out)
         return out
+
+    def gram(self) -> Array:
+        """The band LᵀL."""
+        if self.width >= WIDE:
+            return self._as_skyline.gram().reshape(self.entries.shape)
+        return triangular_gram(self.entries)
+
+    @property
+    def _as_skyline(self) -> SkylineTriangular:
+        return SkylineTriangular(*Pairs.of_bands(self.entries))
 
     def inverse_block(self, start: int, stop: int) -> Array:
         """A dense diagonal block of (L Lᵀ)⁻¹. It needs only L from `start` on."""
