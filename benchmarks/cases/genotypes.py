@@ -10,6 +10,7 @@ import numpy as np
 from bed_reader import to_bed
 from scipy import linalg
 from scipy.sparse.linalg import eigsh
+from threadpoolctl import threadpool_info
 
 import condmean_fast as cm
 
@@ -63,7 +64,10 @@ def plink2_pruning(G, k):
     p = G.shape[1]
     places = {"chromosome": ["1"] * p, "bp_position": np.arange(p) + 1}
     to_bed(stem.with_suffix(".bed"), G, properties=places)
-    options = ["--indep-pairwise", str(k + 1), "1", "0.9", "--threads", "1"]
+    # These windows hold k pairs for each variant. Steps of one would be far slower.
+    windows = [str(k + k // 8), str(k // 4), "0.9"]
+    threads = threadpool_info()[0]["num_threads"]
+    options = ["--indep-pairwise", *windows, "--threads", str(threads)]
 
     def run(folder=folder):
         command = ["plink2", "--bfile", stem, *options, "--out", stem]

@@ -1,9 +1,17 @@
 """Each example runs, and what it prints bears out what it is there to show."""
 
 import re
+import runpy
+import tracemalloc
 from pathlib import Path
 
+import dask
+import numpy as np
 import pytest
+from bed_reader import to_bed
+from oracles import assert_close
+
+import condmean_fast as cm
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -59,3 +67,18 @@ def dask_cluster(text):
 def test_example(python, script):
     check = globals()[script.stem]
     check(python(script))
+
+
+def test_a_plink_file_goes_through_dask_without_being_loaded(rng, tmp_path):
+    calls = rng.integers(0, 3, (30_000, 4000), dtype=np.int8).T
+    calls[::97, ::13] = -127
+    to_bed(tmp_path / "calls.bed", calls)
+    lazy_calls = runpy.run_path(EXAMPLES / "ld_from_plink.py")["lazy_calls"]
+    lazy = lazy_calls(tmp_path / "calls.bed", calls.shape)
+    with dask.config.set(scheduler="synchronous"):
+        tracemalloc.start()
+        band = cm.banded_covariance(lazy, 20, missing=-127)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < calls.nbytes / 2
+    assert_close(band.ab, cm.banded_covariance(calls, 20, missing=-127).ab)

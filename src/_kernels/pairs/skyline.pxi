@@ -6,7 +6,7 @@
 # Uses support/blas.pxi: add_product, dense_cholesky, divide_by_panel.
 
 cdef enum:
-    WIDEST_PANEL = 48
+    WIDEST_PANEL = 64
 
 
 cdef struct SkylinePanel:
@@ -90,7 +90,7 @@ cdef Py_ssize_t advance_factoring(Factoring* job, double flops) noexcept nogil:
         length = length_of(job.layout, job.column)
         panel = panel_at(
             job.layout, job.column,
-            16 if length < 100 else 32 if length < 500 else WIDEST_PANEL
+            16 if length < 150 else 32 if length < 350 else WIDEST_PANEL
         )
         panel.values = allocate(panel.count * panel.height, False)
         if panel.values == NULL:

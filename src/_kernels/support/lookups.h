@@ -10,13 +10,10 @@
 #if defined(__GNUC__)
 #define BYTE_LANES (8 * LANES)
 typedef uint8_t bytes __attribute__((vector_size(BYTE_LANES), aligned(1), may_alias));
-typedef uint16_t words __attribute__((vector_size(2 * BYTE_LANES), aligned(2), may_alias));
-#define WIDENED(x) __builtin_convertvector(x, words)
+typedef uint16_t words __attribute__((vector_size(BYTE_LANES), aligned(2), may_alias));
 #else
 #define BYTE_LANES 1
 typedef uint8_t bytes;
-typedef uint16_t words;
-#define WIDENED(x) (x)
 #endif
 #define N_VECTORS (BLOCK / BYTE_LANES)
 
@@ -27,12 +24,14 @@ typedef uint16_t words;
 INLINE bytes look_up(const uint8_t *table, bytes codes) {
     return (bytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table)), (__m512i)codes);
 }
+#define WIDENED(x, half) ((words)_mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64((__m512i)(x), half)))
 #elif defined(__AVX2__) && BYTE_LANES == 32
 #include <immintrin.h>
 #define HOLD(x) __asm__("" : "+v"(x))
 INLINE bytes look_up(const uint8_t *table, bytes codes) {
     return (bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table)), (__m256i)codes);
 }
+#define WIDENED(x, half) ((words)_mm256_cvtepu8_epi16(_mm256_extracti128_si256((__m256i)(x), half)))
 #elif defined(__aarch64__) && BYTE_LANES == 16
 #include <arm_neon.h>
 #define HOLD(x) ((void)0)
@@ -46,6 +45,15 @@ INLINE bytes look_up(const uint8_t *table, bytes codes) {
     return codes;
 }
 #endif
+
+INLINE void add_widened(bytes x, uint16_t *sums) {
+#if defined(WIDENED)
+    ((words *)sums)[0] += WIDENED(x, 0);
+    ((words *)sums)[1] += WIDENED(x, 1);
+#else
+    for (int lane = 0; lane < BYTE_LANES; lane++) sums[lane] += ((uint8_t *)&x)[lane];
+#endif
+}
 
 /* sums[a, j] += the sum over t < depth of tables[offsets[t, a] + codes[t, j]], for a < 4.
    Rows of `offsets` lie `step` apart. The tables' entries are at most 8, so 31 of them fit a byte. */
@@ -61,7 +69,7 @@ static void add_lookups(const uint8_t *tables, const uint8_t *offsets, ptrdiff_t
                     HOLD(partial[a][v]);
                 }
         for (int a = 0; a < 4; a++)
-            for (int v = 0; v < N_VECTORS; v++) ((words *)(sums + a * BLOCK))[v] += WIDENED(partial[a][v]);
+            for (int v = 0; v < N_VECTORS; v++) add_widened(partial[a][v], sums + a * BLOCK + v * BYTE_LANES);
     }
 }
 
@@ -79,7 +87,7 @@ static void pick_rows(const uint8_t *tables, const uint16_t *places, ptrdiff_t c
                 for (int v = 0; v < N_VECTORS; v++) partial[a][v] += look_up(tables + *places % 2 * 32 + 16 * a, row[v]);
         }
         for (int a = 0; a < 2; a++)
-            for (int v = 0; v < N_VECTORS; v++) ((words *)(sums + a * BLOCK))[v] += WIDENED(partial[a][v]);
+            for (int v = 0; v < N_VECTORS; v++) add_widened(partial[a][v], sums + a * BLOCK + v * BYTE_LANES);
     }
 }
 

@@ -20,6 +20,7 @@ Task = TypeVar("Task")
 
 # Up to this width the loops for a fixed width are faster, even with their padding.
 _NARROW = 48
+_EVEN = 800  # the same where the columns are about equally long
 # With fewer rows, writing the integer kernel's results costs more than it saves.
 FEWEST_ROWS_OF_CALLS = 32
 _COLUMNS_PER_STRIP = 1024
@@ -152,7 +153,8 @@ def _add_float_products(
         kernels.add_pair_dots(pairs, vectors, vectors, out)
         return
     source = kernels.Rows((block,), mean, None, roots)
-    if pairs.width > _NARROW:
+    is_even = pairs.width * pairs.n_columns < 1.5 * pairs.size
+    if pairs.width > (_EVEN if is_even else _NARROW):
         kernels.skyline_products(source, pairs, out)
         return
     p = len(mean)

@@ -193,6 +193,7 @@ class Family(Gridded):
         return sum(p * (min(each.lags, p) + 8) + 8 * each.n_pairs for each in needs)
 
     def leave_one_out_cost(self, data: Dataset) -> float:
-        if self.joint_needs.is_dense:
+        # With positions, each fold is factored by calls of its own.
+        if self.joint_needs.is_dense or self.joint_needs.positions is not None:
             return math.inf
         return data.n_rows * self.fold_cost(data)
