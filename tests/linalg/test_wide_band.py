@@ -9,7 +9,7 @@ from scipy import linalg
 import condmean_fast as cm
 
 
-@pytest.mark.parametrize(("p", "k"), [(500, 127), (500, 128), (700, 510), (140, 139)])
+@pytest.mark.parametrize(("p", "k"), [(500, 127), (500, 200), (700, 510), (240, 239)])
 def test_algebra(rng, p, k):
     Z = oracles.curves(rng, 60, p)
     hard = oracles.band(oracles.covariance(Z), k)

@@ -14,9 +14,12 @@ from .given import Given, Principal
 from .operator import Operators
 from .pair_matrix import PairMatrices
 from .pairs import Pairs
-from .skyline import WIDE, cholesky_factors, not_definite
+from .skyline import cholesky_factors, not_definite
 from .structure import Conditional, Scaled, Structure
 from .triangular import Triangular, multiply_band
+
+# From this bandwidth on, a skyline's panels factor faster than the band's own loops.
+_WIDE_FACTOR = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Bands(Structure):
 
     def least_eigenvalue(self, ceiling: float = np.inf) -> Array:
         """Of A, or `ceiling` where that is less, which one factorisation settles."""
-        if self.bandwidth >= WIDE:
+        if self.bandwidth >= _WIDE_FACTOR:
             return PairMatrices.of(*Pairs.of_bands(self.entries)).least_eigenvalue(
                 ceiling
             )
@@ -58,7 +61,7 @@ class Bands(Structure):
     def factor(self) -> Triangular:
         if self.known_factor is not None:
             return self.known_factor
-        if self.bandwidth >= WIDE:
+        if self.bandwidth >= _WIDE_FACTOR:
             factors = cholesky_factors(*Pairs.of_bands(self.entries), self.shift)
             return Triangular(factors.values.reshape(self.entries.shape))
         out = np.empty(self.entries.shape)

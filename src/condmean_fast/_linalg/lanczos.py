@@ -81,12 +81,22 @@ def _greatest(apply: Map, start: Array, goal: float, most_steps: int) -> _Estima
         for _ in range(2):
             vector -= (known @ vector) @ known
         length = float(np.linalg.norm(vector))
-        values, vectors = linalg.eigh_tridiagonal(diagonal, beside, check_finite=False)
-        residual = length * abs(vectors[-1, -1])
-        separation = values[-1] - values[-2] if step else 0
-        error = residual**2 / max(separation, residual) if residual else 0
-        if error <= goal * abs(values[-1]) or length <= 1e-14 * np.abs(values).max():
-            break
+        is_last = step == len(basis) - 2 or length <= 1e-14 * max(map(abs, diagonal))
+        # For a small matrix, a check takes longer than a step.
+        if is_last or step % 4 == 3:
+            estimate = _ritz_pair(diagonal, beside, length, known)
+            if is_last or estimate.error <= goal * abs(estimate.value):
+                break
         beside.append(length)
         basis[step + 1] = vector / length
-    return _Estimate(float(values[-1]), error, vectors[:, -1] @ known)
+    return estimate
+
+
+def _ritz_pair(
+    diagonal: list[float], beside: list[float], length: float, basis: Array
+) -> _Estimate:
+    values, vectors = linalg.eigh_tridiagonal(diagonal, beside, check_finite=False)
+    residual = length * abs(vectors[-1, -1])
+    separation = values[-1] - values[-2] if beside else 0
+    error = residual**2 / max(separation, residual) if residual else 0
+    return _Estimate(float(values[-1]), error, vectors[:, -1] @ basis)
