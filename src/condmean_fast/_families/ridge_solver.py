@@ -13,12 +13,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from .._batches import batches
 from .._data.dataset import Dataset
 from .._data.folds import Folds
 from .._linalg.band import definite
+from .._linalg.resolvent import Decomposition, Eigenvectors, decompose
 from .._typing import Array
 
 # Above this order an eigendecomposition takes over a quarter of a second, or ten
@@ -26,78 +26,6 @@ from .._typing import Array
 LARGE_ORDER = 1200
 # A fold's eigendecomposition costs more than this many Cholesky factorisations.
 _MOST_FACTORISATIONS = 10
-
-
-class Decomposition(ABC):
-    """(G + penalty I)⁻¹ = Bᵀ diag(weights) B, for a Gram matrix G."""
-
-    @abstractmethod
-    def rotate(self, columns: Array) -> Array:
-        """B @ columns."""
-
-    @abstractmethod
-    def rotate_back(self, columns: Array) -> Array:
-        """Bᵀ @ columns."""
-
-    @abstractmethod
-    def weights(self, penalties: Array) -> Array:
-        """Shape (penalties, order)."""
-
-    def columns(self, places: Array, order: int) -> Array:
-        """B[:, places]."""
-        unit_vectors = np.zeros((order, len(places)))
-        unit_vectors[places, np.arange(len(places))] = 1
-        return self.rotate(unit_vectors)
-
-
-@dataclass(frozen=True, eq=False)
-class _Eigenvectors(Decomposition):
-    values: Array
-    vectors: Array  # as columns
-
-    @classmethod
-    def of(cls, gram: Array) -> "_Eigenvectors":
-        values, vectors = np.linalg.eigh(gram)
-        return cls(np.maximum(values, 0), vectors)
-
-    def rotate(self, columns: Array) -> Array:
-        return self.vectors.T @ columns
-
-    def rotate_back(self, columns: Array) -> Array:
-        return self.vectors @ columns
-
-    def weights(self, penalties: Array) -> Array:
-        return 1 / (self.values + penalties[:, None])
-
-    def columns(self, places: Array, order: int) -> Array:
-        return self.vectors[places].T
-
-
-@dataclass(frozen=True, eq=False)
-class _Cholesky(Decomposition):
-    """For one penalty. Folds keep it, though theirs would be a little smaller."""
-
-    factor: Array
-
-    @classmethod
-    def of(cls, gram: Array, penalty: float) -> "_Cholesky":
-        """Overwrites `gram`."""
-        gram[np.diag_indices(len(gram))] += penalty
-        options = {"lower": True, "overwrite_a": True, "check_finite": False}
-        return cls(linalg.cho_factor(gram.T, **options)[0])
-
-    def rotate(self, columns: Array) -> Array:
-        return linalg.solve_triangular(
-            self.factor, columns, lower=True, check_finite=False
-        )
-
-    def rotate_back(self, columns: Array) -> Array:
-        return linalg.solve_triangular(
-            self.factor, columns, "T", lower=True, check_finite=False
-        )
-
-    def weights(self, penalties: Array) -> Array:
-        return np.ones((len(penalties), len(self.factor)))
 
 
 class Scatter(NamedTuple):
@@ -168,7 +96,7 @@ class RidgeSolver(ABC):
 
     def generalised_losses(self, ridges: Array, totals: Array, weights: Array) -> Array:
         """Generalised cross-validation, from the responses' sums of squares."""
-        assert isinstance(self.decomposition, _Eigenvectors)
+        assert isinstance(self.decomposition, Eigenvectors)
         values = self.decomposition.values
         penalties = ridges[:, None] * self.unit * self.n_rows
         shrunk = penalties / (values + penalties)
@@ -302,7 +230,7 @@ class DualSolver(RidgeSolver):
         least_order = np.inf if refits else 0 if folds is None else LARGE_ORDER
         sides = np.column_stack([responses, np.full(n, center / n)])
         solvers: list[RidgeSolver] = []
-        for decomposition, count in _decompose(kernel, ridges * unit * n, least_order):
+        for decomposition, count in decompose(kernel, ridges * unit * n, least_order):
             rotated = decomposition.rotate(sides)
             common = n, center, unit, decomposition, rotated[:, :-1]
             solvers += [cls(*common, responses, rotated[:, -1])] * count
@@ -328,7 +256,7 @@ class DualSolver(RidgeSolver):
         return blocks, fitted
 
     def _features(self, rows: Array) -> tuple[Array, Array]:
-        assert isinstance(self.decomposition, _Eigenvectors)
+        assert isinstance(self.decomposition, Eigenvectors)
         scores = self.decomposition.vectors[rows] * np.sqrt(self.decomposition.values)
         return scores, self.responses[rows]
 
@@ -366,7 +294,7 @@ class PrimalSolver(RidgeSolver):
         unit = unit_of(np.trace(gram) / n)
         least_order = 0 if folds is None else LARGE_ORDER
         solvers: list[RidgeSolver] = []
-        for decomposition, count in _decompose(gram, ridges * unit * n, least_order):
+        for decomposition, count in decompose(gram, ridges * unit * n, least_order):
             common = n, center, unit, decomposition, decomposition.rotate(cross)
             solvers += [cls(*common, data, split, scatter, mean)] * count
         return RidgePath(ridges, solvers)
@@ -400,19 +328,6 @@ class PrimalSolver(RidgeSolver):
 
 def _products(split: Callable[[Array], tuple[Array, Array]], rows: Array) -> Array:
     return Scatter.of(*split(rows)).products
-
-
-def _decompose(
-    gram: Array, penalties: Array, least_order: float
-) -> list[tuple[Decomposition, int]]:
-    """Decompositions, and how many of the penalties each serves. It overwrites `gram`.
-
-    Beyond `least_order`, one or two penalties take a Cholesky factor each.
-    """
-    if len(penalties) > 2 or len(gram) <= least_order:
-        return [(_Eigenvectors.of(gram), len(penalties))]
-    grams = [gram.copy() for _ in penalties[1:]] + [gram]
-    return [(_Cholesky.of(*pair), 1) for pair in zip(grams, penalties, strict=True)]
 
 
 def _side_by_side(weights: Array, sides: Array) -> Array:

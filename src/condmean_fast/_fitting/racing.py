@@ -12,7 +12,7 @@ from .._typing import Array
 from .candidates import map_families, try_candidates
 from .cross_validation import Trial
 from .outliers import capped, capped_densities
-from .plan import Entry, Plan, most_sampled
+from .plan import Plan, most_sampled
 
 # A race pays for itself from this many band entries over all folds: about 0.1 s.
 _COSTLY_ENTRIES = 1e7
@@ -27,16 +27,17 @@ def prepare_trials(plan: Plan, data: Dataset, folds: Folds) -> tuple[Plan, list[
     if plan.tunes_on_sample(data) and len(folds.rows) <= 2 * most_sampled(data):
         data = data.with_rows_at_hand(folds.rows)
 
-    on_sample = {
-        id(entry): _sample_losses(entry.family, data, folds, plan)
-        for entry in plan.entries
+    sample_losses = [
+        _sample_losses(entry.family, data, folds, plan)
         if entry.tunes_on_sample(data)
-    }
-    least = min((losses.min() for losses in on_sample.values()), default=0)
+        else None
+        for entry in plan.entries
+    ]
+    least = min((each.min() for each in sample_losses if each is not None), default=0)
 
-    def prepare(entry: Entry) -> Trial:
-        if id(entry) in on_sample:
-            losses = on_sample[id(entry)]
+    def prepare(place: int) -> Trial:
+        entry = plan.entries[place]
+        if (losses := sample_losses[place]) is not None:
             is_far_behind = losses.min() > _FAR_BEHIND * least > 0
             return _finalists(entry.family, losses, is_far_behind, data, folds, plan)
         if not entry.is_automatic:
@@ -45,7 +46,7 @@ def prepare_trials(plan: Plan, data: Dataset, folds: Folds) -> tuple[Plan, list[
             return _raced(entry.family, data, folds, plan)
         return _screened(Trial.of(entry.family, data, folds, plan))
 
-    trials = map_families(prepare, plan.entries, data)
+    trials = map_families(prepare, range(len(plan.entries)), data)
     pairs = zip(plan.entries, trials, strict=True)
     entries = [entry._replace(family=trial.candidates) for entry, trial in pairs]
     return replace(plan, entries=entries), trials

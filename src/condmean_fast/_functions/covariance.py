@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -25,7 +25,15 @@ from .._validation import (
 )
 
 
+@overload
 def banded_covariance(
+    Z: ArrayLike, k: int, *, positions: None = None, **options: Any
+) -> SymmetricBand: ...
+@overload
+def banded_covariance(
+    Z: ArrayLike, k: float, *, positions: Any, **options: Any
+) -> PositionBand: ...
+def banded_covariance(  # type: ignore[misc]
     Z: ArrayLike,
     k: float,
     *,
@@ -35,11 +43,11 @@ def banded_covariance(
     ddof: float = 0,
     sample_weight: ArrayLike = None,
     n_threads: int | None = None,
-) -> Any:
+) -> SymmetricBand | PositionBand:
     """The sample covariance at lags 0 to `k`, or among variables up to `k` apart.
 
     It takes 2 n p k flops. Values of 0, 1 and 2, such as genotypes, take an exact
-    integer route that is about ten times as fast.
+    integer route that is several times as fast.
 
     Parameters
     ----------
@@ -83,7 +91,15 @@ def banded_covariance(
     return _covariance(data, needs, None, assume_centered, ddof, n_threads)
 
 
+@overload
 def tapered_covariance(
+    Z: ArrayLike, k: int, *, positions: None = None, **options: Any
+) -> SymmetricBand: ...
+@overload
+def tapered_covariance(
+    Z: ArrayLike, k: float, *, positions: Any, **options: Any
+) -> PositionBand: ...
+def tapered_covariance(  # type: ignore[misc]
     Z: ArrayLike,
     k: float,
     *,
@@ -94,7 +110,7 @@ def tapered_covariance(
     ddof: float = 0,
     sample_weight: ArrayLike = None,
     n_threads: int | None = None,
-) -> Any:
+) -> SymmetricBand | PositionBand:
     """The sample covariance times weights that fall to zero at lag `k`.
 
     The cost and the other parameters are those of `banded_covariance`.
@@ -106,10 +122,10 @@ def tapered_covariance(
     k : int or float
         The first lag, or the distance, with weight zero.
     taper : {"auto", "trapezoid", "gaspari-cohn"} or callable, default="auto"
-        "auto" is the trapezoid, or Gaspari-Cohn with `positions`.
-        The trapezoid is 1 up to lag k / 2 and then falls linearly.
-        Gaspari-Cohn, of half-width k / 2, keeps the matrix semi-definite. A
-        function is called with each value of lag / k, and returns the weight.
+        "auto" is the trapezoid, or Gaspari-Cohn with `positions`. The trapezoid is 1 up
+        to lag k / 2 and then falls linearly. Gaspari-Cohn, of half-width k / 2, keeps
+        the matrix semi-definite. A function is called with each value of lag / k, and
+        returns the weight.
 
     Returns
     -------
