@@ -248,7 +248,10 @@ def for_more_rows(grid: Sequence[Params], losses: Array, factor: float) -> list[
             if loss <= least + tolerance and params | {"ridge": best["ridge"]} == best
         )
 
-    ridges = largest_within(0.2), float(f"{largest_within(0.02) / factor:.3g}")
+    # The noise in few rows acts as a ridge of its own. The more rows, the more of that
+    # is lost, and has to be replaced.
+    upper = largest_within(min(0.04 * factor, 0.25))
+    ridges = upper, float(f"{largest_within(0.02) / factor:.3g}")
     return [best | {"ridge": ridge} for ridge in ridges]
 
 
