@@ -42,6 +42,13 @@ def test_the_noisiest_rows_are_covered_in_every_form(rng, model):
     assert 0.77 < min(coverages) <= max(coverages) < 0.97
 
 
+def test_training_rows_get_no_narrower_widths_than_new_ones(rng):
+    Z = oracles.curves(rng, 2050, 44) * np.exp(0.1 * rng.standard_normal((2050, 1)))
+    model = cm.ConditionalMean().fit(*split(Z[:50]))
+    std = model.predict(Z[:, :40], return_std=True)[1][:, 0]
+    assert np.median(std[:50]) > np.quantile(std[50:], 0.05)
+
+
 def test_gaussian_rows_get_nearly_one_width(rng):
     Z = oracles.curves(rng, 900, 34, 0.8)
     std = cm.ConditionalMean().fit(*split(Z[:400])).predict(Z[400:, :30], True)[1]

@@ -29,6 +29,9 @@ class ScaleFeatures:
     """From distances and predictions to the features of the scale."""
 
     distance_offset: float
+    # The training rows lie far below the held-out distances, but their errors do not.
+    # So the scale stops falling at the lower quartile.
+    floor: float
     ceiling: float  # the greatest distance at which the fit has evidence
     response_mean: Array
     response_weights: Array  # they average the standardised predictions
@@ -36,7 +39,7 @@ class ScaleFeatures:
     def of(self, distances: Array, predictions: Array) -> Array:
         """Shape (n, 3), with the constant first."""
         log_distance = np.log(
-            np.minimum(distances, self.ceiling) + self.distance_offset
+            np.clip(distances, self.floor, self.ceiling) + self.distance_offset
         )
         weights = self.response_weights
         height = np.clip(predictions @ weights - self.response_mean @ weights, -3, 3)
@@ -72,6 +75,7 @@ def fit_scale(
     weights = reciprocal(np.sqrt(variance))
     features = ScaleFeatures(
         distance_offset=0.3 * float(np.median(distances)) + 0.1,
+        floor=float(np.quantile(distances, 0.25)),
         ceiling=max(float(np.sort(capped(distances))[-2:].min()), 1.0),
         response_mean=responses.mean(axis=0),
         response_weights=weights / max(np.count_nonzero(weights), 1),
