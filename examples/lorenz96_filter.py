@@ -21,10 +21,9 @@ def analysis(ensemble, observations):
     across = cm.cross_covariance(
         ensemble, images, RADIUS, positions=(grid, sites), ddof=1
     )
-    return (
-        ensemble
-        + (across @ among.add_diagonal(NOISE).solve((observations - images).T)).T
-    )
+    misfits = observations - images
+    weights = among.add_diagonal(NOISE).solve(misfits.T)
+    return ensemble + (across @ weights).T
 
 
 def dense_analysis(ensemble, observations):
@@ -34,9 +33,8 @@ def dense_analysis(ensemble, observations):
     far = np.polyval([1 / 12, -1 / 2, 5 / 8, 5 / 3, -5, 4], z) - 2 / (3 * z)
     across = (np.cov(ensemble.T) * np.select([z <= 1, z < 2], [near, far]))[:, observed]
     among = across[observed] + NOISE * np.eye(len(observed))
-    return ensemble + (observations - ensemble[:, observed]) @ np.linalg.solve(
-        among, across.T
-    )
+    misfits = observations - ensemble[:, observed]
+    return ensemble + misfits @ np.linalg.solve(among, across.T)
 
 
 def advance(x, step=0.05):

@@ -117,12 +117,15 @@ class Dataset:
             raise ValueError(
                 "`sample_weight` is zero everywhere. Give some rows a positive weight."
             )
+        takes_strips = self.missing is not None or self._suits_calls(needs, rows)
+        route = self._by_strips if takes_strips else self._in_one_scan
         try:
-            if self.missing is not None or self._suits_calls(needs, rows):
-                return self._by_strips(needs, center, rows, weights, n_threads)
-            return self._in_one_scan(needs, center, rows, weights, n_threads)
+            moments = route(needs, center, rows, weights, n_threads)
         except NotFinite:
             self.explain_failure()
+        if rows is None and weights is None:
+            self._check_underflow(moments)
+        return moments
 
     def _suits_calls(self, needs: Needs, rows: Array | None) -> bool:
         """Whether the integer kernel would be faster. Each strip checks its values."""
@@ -148,8 +151,6 @@ class Dataset:
         """Neighbours by position take a second pass."""
         moments = self._scan(needs, center, rows, weights, n_threads)
         assert moments is not None
-        if rows is None and weights is None:
-            self._check_underflow(moments)
         if needs.positions is None:
             return moments
         pairs, order = needs.layout(self.n_columns)
@@ -179,10 +180,7 @@ class Dataset:
         values = self.pair_sums(pairs, order, mean, scale, rows, weights, n_threads)
         n_rows = self.n_rows if rows is None else len(rows)
         total = n_rows if weights is None else weights.sum()
-        moments = Moments.of_pairs(needs, values[None], mean, n_rows, total, center)
-        if rows is None and weights is None:
-            self._check_underflow(moments)
-        return moments
+        return Moments.of_pairs(needs, values[None], mean, n_rows, total, center)
 
     def observed_means(
         self, rows: Array | None, weights: Array | None, n_threads: int | None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from operator import itemgetter
 
 from .._data.moments import Needs, SampleCovariance
 from .._linalg.autoregression import Autoregressions
@@ -17,6 +16,7 @@ from .._linalg.structure import Structure
 from .._typing import Taper
 from .base import Params
 from .covariance import CovarianceFamily, Regularised
+from .tapering import factor_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +27,14 @@ class PositionTapering(CovarianceFamily):
     taper: Taper | None
 
     def needs(self, params: Params) -> Needs:
-        gram = params.get("n_factors", 0) > 0
+        gram = factor_count(params) > 0
         return Needs(gram=gram, positions=self.positions, radius=params["k"])
 
     def path(self, sample: SampleCovariance) -> Iterator[Regularised]:
         order = self.positions._order
-        counts = [params.get("n_factors", 0) for params in self.grid]
-        components = sample.gram().loadings(max(counts)) if max(counts) else None
-        keyed = groupby(self.grid, lambda each: (each.get("n_factors", 0), each["k"]))
+        most_factors = max(map(factor_count, self.grid))
+        components = sample.gram().loadings(most_factors) if most_factors else None
+        keyed = groupby(self.grid, lambda params: (factor_count(params), params["k"]))
         for (n_factors, k), points in keyed:
             pairs, values = sample.within(k)
             loadings = None
@@ -43,7 +43,7 @@ class PositionTapering(CovarianceFamily):
                 values = values - pairs.outer(order.inward(loadings).mT)
             if self.taper is not None:
                 values = values * self.positions._weights(pairs, k, self.taper)
-            floors = list(map(itemgetter("eps"), points))
+            floors = [params["eps"] for params in points]
             for matrices in PairMatrices.of(pairs, values).adjustments(floors):
                 structure: Structure = Placed(matrices, order, self.positions)
                 if loadings is not None:

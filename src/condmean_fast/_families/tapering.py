@@ -26,14 +26,14 @@ class Tapering(CovarianceFamily):
 
     def needs(self, params: Params) -> Needs:
         last_lag = params["k"] if self.taper is None else params["k"] - 1
-        return Needs(last_lag, gram=_n_factors(params) > 0)
+        return Needs(last_lag, gram=factor_count(params) > 0)
 
     def path(self, sample: SampleCovariance) -> Iterator[Regularised]:
-        most_factors = max(map(_n_factors, self.grid))
+        most_factors = max(map(factor_count, self.grid))
         if most_factors:
             components = sample.gram().loadings(most_factors)
         width = self.joint_needs.lags + 1
-        for n_factors, with_count in groupby(self.grid, _n_factors):
+        for n_factors, with_count in groupby(self.grid, factor_count):
             rest = sample.band[:, :, :width]
             if n_factors:
                 rest = add_outer(rest, 1, components[:, :n_factors], -1)
@@ -53,5 +53,5 @@ def tapered(band: Array, k: int, taper: Taper | None) -> Bands:
     return Bands.of(reweigh(band, taper_weights(taper, k, width)))
 
 
-def _n_factors(params: Params) -> int:
+def factor_count(params: Params) -> int:
     return params.get("n_factors", 0)
